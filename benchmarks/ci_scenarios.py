@@ -1,0 +1,175 @@
+"""What `benchmarks.ci` measures. Each scenario starts its own services, so none inherits another's state."""
+
+import math
+import os
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from benchmarks.buildbot_service import start_buildbot
+from benchmarks.dynwf_service import Dynwf, pipeline, start_dynwf
+from benchmarks.footprint import footprint, overlays
+from benchmarks.repos import MARKER, Commands, Push, Repo
+from benchmarks.server import checked
+from benchmarks.table import Change, Row, Timing
+from benchmarks.waiting import BenchmarkError, Machine, wait_for
+
+WARM_UPS = 2  # the first build clones, and the second is the first to fetch
+TRUE_STEPS = 20
+PARKED_RUNS = 200
+READS_PER_ROUND = 3
+
+CLOCK = ["sh", "-c", f"date +%s.%N && cat {MARKER}"]
+
+
+class System(Protocol):
+    name: str
+
+    def build(self, push: Push) -> tuple[float, str]:
+        """Send the webhook and wait for success. Return the time just before it was sent, and the run's id."""
+
+    def output(self, run: str, step: str) -> str:
+        """What the step's command printed."""
+
+
+@dataclass(frozen=True)
+class Bench:
+    home: Path
+    rounds: int
+    machine: Machine
+
+
+def builds(bench: Bench) -> list[Row]:
+    """dynwf beside Buildbot: webhook to first command, and the cost of a step."""
+    one_step = {"first": CLOCK}
+    many_steps = {"first": CLOCK, **{f"true-{n}": ["true"] for n in range(TRUE_STEPS)}, "last": CLOCK}
+    small = Repo(bench.home, "small", files=50, pipeline=pipeline(one_step))
+    large = Repo(bench.home, "large", files=7000, pipeline=pipeline(one_step))
+    chain = Repo(bench.home, "chain", files=50, pipeline=pipeline(many_steps))
+    projects = {small: one_step, large: one_step, chain: many_steps}
+    with start_dynwf(bench.home / "dynwf") as dynwf, start_buildbot(bench.home / "buildbot", projects) as buildbot:
+        for repo in projects:
+            dynwf.add(repo)
+        systems: list[System] = [dynwf, buildbot]
+        return [
+            Timing("Webhook to first command, 50 files", _alternate(bench, systems, small, _first_command)),
+            Timing("Webhook to first command, 7,000 files", _alternate(bench, systems, large, _first_command)),
+            Timing("One `true` step", _alternate(bench, systems, chain, _step_cost)),
+        ]
+
+
+def _alternate(
+    bench: Bench, systems: Sequence[System], repo: Repo, measure: Callable[[System, Push], float]
+) -> dict[str, list[float]]:
+    """Every system builds each new commit, one system at a time, and they take turns to go first."""
+    for _ in range(WARM_UPS):
+        push = repo.push()
+        for system in systems:
+            measure(system, push)
+    samples: dict[str, list[float]] = {system.name: [] for system in systems}
+    for turn in range(bench.rounds):
+        push = repo.push()
+        for system in reversed(systems) if turn % 2 else systems:
+            bench.machine.settle()
+            samples[system.name].append(measure(system, push))
+    return samples
+
+
+def _first_command(system: System, push: Push) -> float:
+    sent, run = system.build(push)
+    return _clock(system, run, "first", push) - sent
+
+
+def _step_cost(system: System, push: Push) -> float:
+    _, run = system.build(push)
+    # The end of the first clock step and the start of the last add up to one more step.
+    return (_clock(system, run, "last", push) - _clock(system, run, "first", push)) / (TRUE_STEPS + 1)
+
+
+def _clock(system: System, run: str, step: str, push: Push) -> float:
+    """The time that a `CLOCK` step printed, provided that it saw the pushed commit's files."""
+    output = system.output(run, step)
+    if output.split()[1:] != [push.marker]:
+        raise BenchmarkError(f"{system.name}'s step {step} should print a time and {push.marker}, not {output!r}.")
+    return float(output.split()[0])
+
+
+def parking(bench: Bench) -> list[Row]:
+    """What waiting runs cost, each with a workspace that it has written to, and how fast one wakes."""
+    commands = {"build": ["cp", MARKER, "built"], "deploy": ["sh", "-c", "date +%s.%N && cat built"]}
+    repo = Repo(bench.home, "gated", files=50, pipeline=pipeline(commands, approve_before="deploy"))
+    push = repo.push()
+    host_overlays = overlays(os.getpid())
+    with start_dynwf(bench.home / "dynwf") as dynwf:
+        dynwf.add(repo)
+        for run in _park(dynwf, repo, WARM_UPS):
+            _wake(dynwf, run, push)
+        bench.machine.settle()
+        before = footprint(dynwf.pid, host_overlays=host_overlays)
+        parked = _park(dynwf, repo, PARKED_RUNS)
+        bench.machine.settle()
+        after = footprint(dynwf.pid, host_overlays=host_overlays)
+        wakes = []
+        for run in parked[: bench.rounds]:
+            bench.machine.settle()
+            wakes.append(_wake(dynwf, run, push))
+    label = f"0 → {PARKED_RUNS} parked runs"
+    return [
+        Change(f"{label}: descendant processes", before.descendants, after.descendants),
+        Change(f"{label}: overlay mounts", before.overlays, after.overlays),
+        Change(f"{label}: threads", before.threads, after.threads),
+        Change(f"{label}: open descriptors", before.descriptors, after.descriptors),
+        Change(f"{label}: resident MiB", round(before.resident_bytes / 2**20), round(after.resident_bytes / 2**20)),
+        Timing("Approval to next command", {dynwf.name: wakes}),
+    ]
+
+
+def _park(dynwf: Dynwf, repo: Repo, count: int) -> list[str]:
+    runs = [dynwf.start(repo) for _ in range(count)]
+    for run in runs:
+        if not dynwf.is_parked(run):
+            wait_for(f"dynwf's run {run} to park", partial(dynwf.is_parked, run))
+    return runs
+
+
+def _wake(dynwf: Dynwf, run: str, push: Push) -> float:
+    sent = time.time()
+    dynwf.approve(run)
+    dynwf.wait(run)
+    return _clock(dynwf, run, "deploy", push) - sent
+
+
+def reads(bench: Bench) -> list[Row]:
+    """The API's latency, to the last byte, on a small run and on a large one."""
+    rows: list[Row] = []
+    with start_dynwf(bench.home / "dynwf") as dynwf:
+        for size, steps, log_bytes in (("small", 3, 6_000), ("large", 300, 20_000_000)):
+            repo = Repo(bench.home, size, files=50, pipeline=pipeline(_noisy(steps, log_bytes)))
+            dynwf.add(repo)
+            _, run = dynwf.build(repo.push())
+            if (logged := len(checked(dynwf.http.get(f"/api/v1/runs/{run}/logs")).content)) < log_bytes:
+                raise BenchmarkError(f"The {size} run's log has {logged} bytes of the {log_bytes} that it printed.")
+            # The list is read when this run is the newest, so it is on the first page.
+            for route in ("/runs", "/runs/{id}", "/runs/{id}/logs"):
+                bench.machine.settle()
+                url = "/api/v1" + route.format(id=run)
+                samples = [_read(dynwf, url) for _ in range(WARM_UPS + bench.rounds * READS_PER_ROUND)]
+                label = f"GET {route}, {steps} steps, {log_bytes / 1e6:g} MB"
+                rows.append(Timing(label, {dynwf.name: samples[WARM_UPS:]}))
+    return rows
+
+
+def _noisy(steps: int, log_bytes: int) -> Commands:
+    """Steps that together print at least `log_bytes`, in numbered lines."""
+    line = "tests/test_module.py::test_case[%08.0f] PASSED"
+    lines = math.ceil(log_bytes / steps / len(line % 0 + "\n"))
+    return {f"test-{n}": ["seq", "-f", line, str(n * lines + 1), str((n + 1) * lines)] for n in range(steps)}
+
+
+def _read(dynwf: Dynwf, url: str) -> float:
+    start = time.perf_counter()
+    checked(dynwf.http.get(url))
+    return time.perf_counter() - start

@@ -1,0 +1,101 @@
+"""A dynwf service with default settings, driven through its public API."""
+
+import os
+import secrets
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import httpx
+
+from benchmarks.repos import REF, Commands, Push, Repo
+from benchmarks.server import checked, connect, free_port, serve
+from benchmarks.waiting import BenchmarkError, wait_for
+from benchmarks.webhooks import deliver
+
+PIPELINE = """\
+from dynwf import WorkflowEntrypoint
+
+
+class CIPipeline(WorkflowEntrypoint):
+    async def run(self, event, step):
+        change = event.payload
+        ws = await step.do("checkout", lambda: self.env.artifacts.fork(change.repo, sha=change.sha))
+"""
+
+
+def pipeline(commands: Commands, *, approve_before: str | None = None) -> str:
+    """The `.dynwf/ci.py` that checks out the commit and runs the commands in order."""
+    lines = []
+    for name, argv in commands.items():
+        if name == approve_before:
+            lines.append('await step.wait_for_event("approval", type="approval")')
+        lines.append(f"await step.run({name!r}, ws, {argv!r})")
+    return PIPELINE + "".join(f"        {line}\n" for line in lines)
+
+
+class Dynwf:
+    name = "dynwf"
+
+    def __init__(self, http: httpx.Client, pid: int) -> None:
+        self.http = http
+        self.pid = pid
+        self._secret = secrets.token_hex()
+
+    def add(self, repo: Repo) -> None:
+        body = {"name": repo.name, "clone_url": str(repo.path), "webhook_secret": self._secret}
+        checked(self.http.post("/api/v1/repos", json=body))
+
+    def build(self, push: Push) -> tuple[float, str]:
+        sent, response = deliver(self.http, "/webhooks/github", push, self._secret)
+        if (run := response.json()["run_id"]) is None:
+            raise BenchmarkError(f"dynwf started no run for {push.repo}: {response.text}")
+        self.wait(run)
+        return sent, run
+
+    def output(self, run: str, step: str) -> str:
+        return checked(self.http.get(f"/api/v1/runs/{run}/logs", params={"step": step})).text
+
+    def start(self, repo: Repo) -> str:
+        return str(checked(self.http.post(f"/api/v1/repos/{repo.name}/runs", json={"ref": REF})).json()["id"])
+
+    def approve(self, run: str) -> None:
+        checked(self.http.post(f"/api/v1/runs/{run}/approve", json={}))
+
+    def is_parked(self, run: str) -> bool:
+        """Whether the run waits at its approval, rather than for a slot on the way there."""
+        found = self._get(run)
+        steps = {step["name"]: step["status"] for step in found["steps"]}
+        return bool(found["status"] == steps.get("approval") == "waiting")
+
+    def wait(self, run: str) -> None:
+        wait_for(f"dynwf's run {run} to complete", lambda: self._get(run)["status"] == "complete")
+
+    def _get(self, run: str) -> Any:
+        found = checked(self.http.get(f"/api/v1/runs/{run}")).json()
+        if found["status"] in {"errored", "terminated"}:
+            raise BenchmarkError(f"dynwf's run {run} ended {found['status']}: {found['error']}")
+        return found
+
+
+@contextmanager
+def start_dynwf(home: Path) -> Iterator[Dynwf]:
+    home.mkdir(parents=True)
+    port, token = free_port(), secrets.token_hex()
+    # The caller's own settings could point the benchmark at a real database or forge.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("DYNWF_")}
+    env["DYNWF_ADMIN_TOKEN"] = token
+    program = Path(sys.executable).with_name("dynwf")
+    with (
+        connect(port, {"Authorization": f"Bearer {token}"}) as http,
+        serve(
+            [program, "serve", "--data", home / "data", "--port", str(port)],
+            log=home / "output.log",
+            http=http,
+            health="/healthz",
+            env=env,
+        ) as pid,
+    ):
+        yield Dynwf(http, pid)

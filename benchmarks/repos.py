@@ -1,0 +1,77 @@
+"""Generated git repositories: the same files and commits every time."""
+
+import os
+import random
+import string
+import subprocess
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+REF = "refs/heads/main"
+MARKER = "MARKER"
+"""A file that every commit changes, so that a command can show which commit it was given."""
+
+Commands = Mapping[str, list[str]]
+"""A sequential pipeline: each step's name and argv."""
+
+
+@dataclass(frozen=True)
+class Push:
+    repo: str
+    before: str
+    after: str
+    paths: list[str]
+    marker: str
+
+
+class Repo:
+    """A bare origin of source-like files, with a median size near 4 KB and a long tail, up to five folders deep."""
+
+    def __init__(self, root: Path, name: str, *, files: int, pipeline: str) -> None:
+        self.name = f"benchmark/{name}"
+        self.path = root / f"{name}.git"
+        self._head = "0" * 40
+        self._commits = 0
+        self._random = rng = random.Random(name)
+        words = ["".join(rng.choices(string.ascii_lowercase, k=rng.randint(2, 10))) for _ in range(2000)]
+        self._lines = [
+            "    " * rng.randint(0, 3) + " ".join(rng.choices(words, k=rng.randint(1, 9))) + "\n" for _ in range(50_000)
+        ]
+        folders = [Path("src"), Path("tests"), Path("docs")]
+        while len(folders) < files // 8:
+            if len((parent := rng.choice(folders)).parts) < 5:
+                folders.append(parent / rng.choice(words))
+        # The pipeline and the marker make up the count.
+        self._sources = [f"{rng.choice(folders)}/{rng.choice(words)}_{n}.py" for n in range(files - 2)]
+
+        self.path.mkdir(parents=True)
+        self._git("init", "--bare", "--initial-branch=main")
+        self._commit({".dynwf/ci.py": pipeline} | {path: self._source() for path in self._sources})
+
+    def push(self) -> Push:
+        """Add a commit that rewrites three source files and the marker."""
+        return self._commit({path: self._source() for path in self._random.sample(self._sources, 3)})
+
+    def _source(self) -> str:
+        length = min(int(self._random.lognormvariate(4.5, 1.2)) + 1, 10_000)
+        return "".join(self._random.choices(self._lines, k=length))
+
+    def _commit(self, files: dict[str, str]) -> Push:
+        self._commits += 1
+        marker = f"commit-{self._commits}"
+        files = files | {MARKER: f"{marker}\n"}
+        stream = [
+            f"commit {REF}\ncommitter benchmark <benchmark@example.invalid> {1_700_000_000 + self._commits} +0000\n",
+            f"data {len(marker)}\n{marker}\n",
+            f"from {self._head}\n" if self._commits > 1 else "",
+            *(f"M 100644 inline {path}\ndata {len(text.encode())}\n{text}\n" for path, text in files.items()),
+        ]
+        self._git("fast-import", "--quiet", stdin="".join(stream))
+        before, self._head = self._head, self._git("rev-parse", REF)
+        return Push(self.name, before, self._head, list(files), marker)
+
+    def _git(self, *args: str, stdin: str = "") -> str:
+        env = {"PATH": os.environ["PATH"], "GIT_DIR": str(self.path), "GIT_CONFIG_NOSYSTEM": "1"}
+        done = subprocess.run(["git", *args], input=stdin.encode(), stdout=subprocess.PIPE, env=env, check=True)
+        return done.stdout.decode().strip()
