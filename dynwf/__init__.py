@@ -1,0 +1,44 @@
+"""Everything that a pipeline imports. This package needs only the standard library."""
+
+from dynwf.bindings import Env
+from dynwf.change import Change, PullRequest
+from dynwf.commands import run_in_sandbox, summarise
+from dynwf.durations import Duration
+from dynwf.entrypoint import WorkflowEntrypoint, WorkflowEvent
+from dynwf.errors import (
+    CommandFailed,
+    EventTimeout,
+    Interrupted,
+    NonRetryableError,
+    Rejected,
+    ReplayMismatch,
+    StepFailed,
+    StepTimeout,
+)
+from dynwf.records import CommandResult, ReceivedEvent, Retry, StepContext, Workspace
+from dynwf.step import WorkflowStep
+
+__all__ = [
+    "Change",
+    "CommandFailed",
+    "CommandResult",
+    "Duration",
+    "Env",
+    "EventTimeout",
+    "Interrupted",
+    "NonRetryableError",
+    "PullRequest",
+    "ReceivedEvent",
+    "Rejected",
+    "ReplayMismatch",
+    "Retry",
+    "StepContext",
+    "StepFailed",
+    "StepTimeout",
+    "WorkflowEntrypoint",
+    "WorkflowEvent",
+    "WorkflowStep",
+    "Workspace",
+    "run_in_sandbox",
+    "summarise",
+]

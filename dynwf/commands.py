@@ -1,0 +1,69 @@
+"""Running commands, and reporting on them."""
+
+import html
+import re
+from collections.abc import Mapping, Sequence
+from typing import TypedDict, Unpack
+
+from dynwf.bindings import Pending, invoke
+from dynwf.durations import Duration, to_seconds
+from dynwf.errors import CommandFailed, StepFailed
+from dynwf.records import CommandResult, Workspace
+
+Command = str | Sequence[str]
+
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
+
+
+class CommandOptions(TypedDict, total=False):
+    env: Mapping[str, str]
+    cwd: str
+    ok_codes: Sequence[int]
+    check: bool
+    secrets: Sequence[str]
+    network: bool
+    grace: Duration
+
+
+def check_options(options: CommandOptions) -> None:
+    for name in options.keys() - CommandOptions.__optional_keys__:
+        known = ", ".join(CommandOptions.__annotations__)
+        raise TypeError(f"unknown command option {name!r}; the options are {known}")
+
+
+def run_in_sandbox(ws: Workspace, command: Command, **options: Unpack[CommandOptions]) -> Pending[CommandResult]:
+    """Runs a list as an argv, or a string under `bash -eo pipefail`. Call it inside a step."""
+    check_options(options)
+    if "grace" in options:
+        options["grace"] = to_seconds(options["grace"])
+    return invoke("run_in_sandbox", "sandbox", "run", ws, command, options)
+
+
+def summarise(**results: object) -> str:
+    """A Markdown table of steps' results or failures, then the end of each failed command's log."""
+    rows, logs = ["| step | result | time |", "| --- | --- | --- |"], []
+    for name, outcome in results.items():
+        label = _as_text(name)
+        result = outcome.result if isinstance(outcome, CommandFailed) else outcome
+        if isinstance(result, CommandResult):
+            verdict = "✅ passed" if result.ok else f"❌ exit code {result.exit_code}"
+            rows.append(f"| {label} | {verdict} | {'cached' if result.cached else f'{result.duration:.1f} s'} |")
+            if not result.ok:
+                logs.append(
+                    f"\n<details><summary>{html.escape(name)}</summary>\n\n{_fenced(result.tail)}\n\n</details>"
+                )
+        elif isinstance(result, StepFailed):
+            rows.append(f"| {label} | ❌ {_as_text(str(result))} | |")
+        else:
+            rows.append(f"| {label} | ✅ done | |")
+    return "\n".join(rows + logs)
+
+
+def _as_text(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]|~])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
+
+
+def _fenced(log: str) -> str:
+    text = _TERMINAL_CODES.sub("", log).strip()
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"
