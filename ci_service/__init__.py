@@ -1,0 +1,1 @@
+"""The service. Pipelines import `dynwf`, never this package."""

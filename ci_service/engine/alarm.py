@@ -1,0 +1,53 @@
+"""Wakes parked runs when they are due, with one timer for all of them."""
+
+import asyncio
+import logging
+import math
+
+import sqlalchemy as sa
+
+from ci_service.clock import Clock
+from ci_service.database import Database, Transaction
+from ci_service.engine.lifecycle import Lifecycle, Locked, Transition
+from ci_service.engine.tables import runs
+
+logger = logging.getLogger(__name__)
+
+_BATCH = 100
+
+
+class Alarm:
+    def __init__(self, database: Database, lifecycle: Lifecycle, clock: Clock) -> None:
+        self._database, self._lifecycle, self._clock = database, lifecycle, clock
+        self._next = -math.inf
+        self._changed = asyncio.Event()
+        lifecycle.listen(self._on_transition)
+
+    def _on_transition(self, tx: Transaction, transition: Transition) -> None:
+        if (when := transition.wake_at) is not None:
+            tx.on_commit(lambda: self._set(when))
+
+    def _set(self, when: float) -> None:
+        if when < self._next:
+            self._next = when
+            self._changed.set()
+
+    async def run(self) -> None:
+        while True:
+            self._changed.clear()
+            if self._next > self._clock.now():
+                await self._clock.wait(self._changed, self._next if math.isfinite(self._next) else None)
+                continue
+            self._next = math.inf
+            try:
+                self._set(await self._database.write(self._wake_due))
+            except sa.exc.SQLAlchemyError:
+                logger.exception("could not wake the runs that are due")
+                self._set(self._clock.now() + 5)
+
+    def _wake_due(self, tx: Transaction) -> float:
+        due = sa.select(runs.c.id, runs.c.status, runs.c.token).where(runs.c.wake_at <= self._clock.now())
+        for row in tx.execute(due.order_by(runs.c.wake_at).limit(_BATCH).with_for_update()).all():
+            self._lifecycle.signal(tx, Locked(row.id, row.status, row.token))
+        upcoming: float | None = tx.execute(sa.select(sa.func.min(runs.c.wake_at))).scalar()
+        return math.inf if upcoming is None else upcoming

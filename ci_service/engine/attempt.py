@@ -1,0 +1,154 @@
+"""One attempt at a step, seen from the trusted side: its timeout, its binding calls and its files."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from ci_service.engine.bindings import Host
+from ci_service.engine.journal import Journal
+from ci_service.engine.protocol import Channel, Do, Failure, Invoke
+from ci_service.engine.steps import Outcome, Step
+
+_CALL_LIMIT = 1000
+_INTERRUPT_AFTER, _ABORT_SECONDS = 0.1, 2
+
+
+class Attempt:
+    """Bindings receive this with each call."""
+
+    def __init__(
+        self, step: Step, journal: Journal, channel: Channel, host: Host, send: Callable[[dict[str, Any]], None]
+    ) -> None:
+        assert isinstance(step.plan, Do)
+        self.step = step
+        self.layers: list[str] = []
+        """Committed with the step if it succeeds, and then seen by the steps that await it."""
+        self.failed_layers: list[str] = []
+        self.stuck = False
+        self._journal, self._channel, self._host, self._send = journal, channel, host, send
+        self._loop = asyncio.get_running_loop()
+        self._outcome: asyncio.Future[Outcome] = self._loop.create_future()
+        self._returned = asyncio.Event()
+        self._calls: dict[int, asyncio.Task[None]] = {}
+        self._queued = self._calls_made = 0
+        self._timeout = self._time_left = step.plan.timeout
+        self._timer: asyncio.TimerHandle | None = None
+        self._timer_set = 0.0
+
+    @property
+    def run_id(self) -> str:
+        return str(self._journal.run.id)
+
+    async def log(self, data: bytes) -> None:
+        self._journal.log(self.step, data)
+        await self._journal.drain()
+
+    def note(self, text: str) -> None:
+        self._journal.note(self.step, text)
+
+    async def mark_unsafe(self) -> None:
+        """From here on, a crash fails the step with `Interrupted` instead of running it again."""
+        self.step.unsafe = True
+        self._journal.changed(self.step)
+        await self._journal.flush()
+
+    @contextmanager
+    def queued(self) -> Iterator[None]:
+        """Wraps a wait for a slot, which does not count towards the timeout."""
+        self._queued += 1
+        self._update_timer()
+        try:
+            yield
+        finally:
+            self._queued -= 1
+            self._update_timer()
+
+    @property
+    def only_queued(self) -> bool:
+        return 0 < self._queued == self._calls_made
+
+    async def run(self) -> Outcome:
+        """Returns only when nothing of this attempt is running, so attempts never overlap."""
+        key = f"{self.run_id}-{self.step.number}"
+        if self._outcome.done():
+            return self._outcome.result()
+        self._send({"op": "execute", "step": self.step.call, "attempt": self.step.attempts, "idempotency_key": key})
+        self._update_timer()
+        try:
+            outcome = await self._outcome
+            if not self._returned.is_set():
+                await self._abort()
+            return outcome
+        finally:
+            self._update_timer()
+            if calls := self._cancel_calls():
+                await asyncio.wait(calls)
+
+    def returned(self, outcome: Outcome) -> None:
+        self._returned.set()
+        self._end(outcome)
+
+    def stop(self, failure: Failure) -> None:
+        self._end(Outcome(failure=failure))
+
+    def invoke(self, request: Invoke) -> None:
+        if self._outcome.done():
+            self._reply(request, Outcome(failure=Failure("NonRetryableError", "the attempt has been stopped")))
+        elif len(self._calls) >= _CALL_LIMIT or request.call in self._calls:
+            message = f"a step may have {_CALL_LIMIT} binding calls under way at once"
+            self._reply(request, Outcome(failure=Failure("NonRetryableError", message)))
+        else:
+            self._calls_made += 1
+            call = self._calls[request.call] = self._loop.create_task(self._invoke(request))
+            call.add_done_callback(lambda call: self._call_ended(request.call))
+            self._update_timer()
+
+    def abandon(self, call: int) -> None:
+        if (task := self._calls.get(call)) and not task.cancelling():
+            task.cancel()
+
+    async def _invoke(self, request: Invoke) -> None:
+        self._reply(request, await self._host.invoke(self, request))
+
+    def _call_ended(self, number: int) -> None:
+        call = self._calls.pop(number)
+        self._update_timer()
+        if not call.cancelled() and (error := call.exception()):
+            self._journal.on_error(error)
+
+    def _reply(self, request: Invoke, outcome: Outcome) -> None:
+        body = {"failure": outcome.failure} if outcome.failure else {"value": outcome.value}
+        self._send({"op": "reply", "step": request.step, "call": request.call, **body})
+
+    def _end(self, outcome: Outcome) -> None:
+        if not self._outcome.done():
+            self._outcome.set_result(outcome)
+
+    def _cancel_calls(self) -> list[asyncio.Task[None]]:
+        for call in self._calls:
+            self.abandon(call)
+        return list(self._calls.values())
+
+    async def _abort(self) -> None:
+        self._cancel_calls()
+        self._send({"op": "abort", "step": self.step.call})
+        interruption = self._loop.call_later(_INTERRUPT_AFTER, self._channel.interrupt)
+        try:
+            await asyncio.wait_for(self._returned.wait(), _ABORT_SECONDS)
+        except TimeoutError:
+            self.stuck = True
+        finally:
+            interruption.cancel()
+
+    def _update_timer(self) -> None:
+        counting = not self._outcome.done() and not 0 < self._queued == len(self._calls)
+        if counting and not self._timer:
+            self._timer_set = self._loop.time()
+            self._timer = self._loop.call_later(max(self._time_left, 0), self._time_out)
+        elif self._timer and not counting:
+            self._timer.cancel()
+            self._timer, self._time_left = None, self._time_left - (self._loop.time() - self._timer_set)
+
+    def _time_out(self) -> None:
+        self.stop(Failure("StepTimeout", f"timed out after {self._timeout:g} seconds"))

@@ -1,0 +1,82 @@
+"""How the host offers functions to a workflow's steps."""
+
+import inspect
+import logging
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import msgspec
+from msgspec import Raw
+from pydantic import ConfigDict, ValidationError, validate_call
+
+from ci_service.engine.json_values import dump
+from ci_service.engine.protocol import Failure, Invoke
+from ci_service.engine.steps import Outcome, Step
+from ci_service.errors import Refusal
+from dynwf import CommandFailed, StepFailed, values
+
+if TYPE_CHECKING:
+    from ci_service.engine.attempt import Attempt
+
+logger = logging.getLogger(__name__)
+
+Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
+
+_VALIDATION = ConfigDict(arbitrary_types_allowed=True, revalidate_instances="always", hide_input_in_errors=True)
+
+
+def exposed(method: Method) -> Method:
+    """Lets steps call `async def method(self, attempt, ...)`. Their arguments are checked against its annotations."""
+    checked = validate_call(config=_VALIDATION)(method)
+    checked.exposed = True  # type: ignore[attr-defined]
+    return checked
+
+
+@dataclass(frozen=True)
+class Host:
+    """What surrounds a workflow: the objects behind `self.env`, and who compares branches' files at a join."""
+
+    bindings: Mapping[str, object] = field(default_factory=dict)
+    find_conflicts: Callable[[Step], Awaitable[list[str]]] | None = None
+
+    async def invoke(self, attempt: "Attempt", request: Invoke) -> Outcome:
+        label = f"{request.binding}.{request.method}"
+        if request.binding not in self.bindings:
+            known = ", ".join(name for name in self.bindings if name != "sandbox") or "nothing"
+            return _refused(f"there is no binding {request.binding!r} here; self.env has {known}")
+        method: Any = getattr(self.bindings[request.binding], request.method, None)
+        if getattr(method, "exposed", None) is not True:
+            return _refused(f"self.env.{request.binding} has no method {request.method!r}")
+        try:
+            args, kwargs = values.decode(list(request.arguments))
+        except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+            return _refused(f"the arguments of {label} cannot be read")
+        try:
+            return Outcome(Raw(dump(await method(attempt, *args, **kwargs), f"the result of {label}")))
+        except ValidationError as error:
+            return _refused(f"{label}: {_explain(error, method)}")
+        except Refusal as error:
+            return _refused(str(error))
+        except StepFailed as error:
+            failure = msgspec.convert({"type": type(error).__name__, "message": str(error)[:4000]}, Failure)
+            if isinstance(error, CommandFailed):
+                failure.result = Raw(dump(error.result, "the command's result"))
+            return Outcome(failure=failure)
+        except OSError as error:
+            logger.exception("%s failed", label)
+            return Outcome(failure=Failure("StepFailed", f"{label} failed on the service's machine: {error.strerror}"))
+
+
+def _refused(message: str) -> Outcome:
+    return Outcome(failure=Failure("NonRetryableError", message[:4000]))
+
+
+def _explain(error: ValidationError, method: Callable[..., Any]) -> str:
+    names = list(inspect.signature(method.__func__).parameters)  # type: ignore[attr-defined]
+    problems = []
+    for problem in error.errors()[:5]:
+        head, *rest = problem["loc"]
+        name = names[head] if isinstance(head, int) and head < len(names) else head
+        problems.append(f"{'.'.join(map(str, [name, *rest]))}: {problem['msg']}")
+    return "; ".join(problems)

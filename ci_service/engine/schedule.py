@@ -1,0 +1,159 @@
+"""Takes each step that was called through its attempts or its wait, up to an outcome."""
+
+import asyncio
+from collections.abc import Callable
+
+from ci_service.clock import Clock
+from ci_service.engine.attempt import Attempt
+from ci_service.engine.bindings import Host
+from ci_service.engine.journal import Journal
+from ci_service.engine.protocol import Do, Failure, Sleep, SleepUntil, Wait
+from ci_service.engine.retries import retry_delay
+from ci_service.engine.steps import Outcome, Step
+from ci_service.engine.tables import Status
+
+_INTERRUPTED = Failure(
+    "Interrupted", "the service stopped while this step ran a command with secrets; check whether it took effect"
+)
+
+
+class Schedule:
+    def __init__(
+        self,
+        journal: Journal,
+        clock: Clock,
+        host: Host,
+        new_attempt: Callable[[Step], Attempt],
+        on_change: Callable[[], object],
+        longest_wait: float,
+    ) -> None:
+        self.attempts: dict[Step, Attempt] = {}
+        self.waiting: dict[Step, None] = {}
+        self.finished: list[tuple[Step, Outcome]] = []
+        self.stuck = False
+        self._journal, self._clock, self._host = journal, clock, host
+        self._new_attempt, self._on_change, self._longest_wait = new_attempt, on_change, longest_wait
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._closing = self._abandoned = False
+
+    async def start(self, step: Step) -> None:
+        """Starts a new step, or takes up one that an earlier stretch left unfinished."""
+        if step.status == Status.RUNNING and step.unsafe:
+            self._fail(step, _INTERRUPTED)
+        elif step.cancelled or self._closing:
+            self._terminate(step)
+        elif step.status == Status.WAITING:
+            self.waiting[step] = None
+        elif step.status == Status.RUNNING:
+            self._journal.note(step, "the step was cut off, and runs again")
+            self._attempt(step, step.attempts)
+        else:
+            await self._list_conflicts(step)
+            now = self._clock.now()
+            match step.plan:
+                case Do():
+                    self._attempt(step, 1)
+                case Sleep(seconds):
+                    self._wait(step, seconds)
+                case SleepUntil(when):
+                    self._wait(step, when - now)
+                case Wait(type, timeout):
+                    step.event_type = type
+                    self._wait(step, timeout)
+
+    def cancel(self, step: Step) -> None:
+        step.cancelled = True
+        if attempt := self.attempts.get(step):
+            attempt.stop(Failure("StepFailed", "cancelled"))
+        elif step in self.waiting:
+            del self.waiting[step]
+            self._terminate(step)
+
+    def close(self) -> None:
+        """The workflow has ended: what executes may finish, and nothing else goes on."""
+        self._closing = True
+        for step in [*self.waiting, *(step for step, attempt in self.attempts.items() if attempt.only_queued)]:
+            self.cancel(step)
+
+    async def abandon(self) -> None:
+        """Stops every attempt and records nothing, as a crash would."""
+        self._abandoned = True
+        for attempt in self.attempts.values():
+            attempt.returned(Outcome())
+        if self._tasks:
+            await asyncio.wait(self._tasks)
+
+    def next_due(self) -> float | None:
+        return min((step.wake_at or 0 for step in self.waiting), default=None)
+
+    def waits(self) -> list[Step]:
+        return [step for step in self.waiting if step.event_type]
+
+    def fire(self, until: float) -> None:
+        """Ends the sleeps, waits and retry delays that are due by then, earliest first."""
+        due = [step for step in self.waiting if (step.wake_at or 0) <= until]
+        for step in sorted(due, key=lambda step: (step.wake_at, step.number)):
+            del self.waiting[step]
+            match step.plan:
+                case Do():
+                    self._attempt(step, step.attempts + 1)
+                case Wait(type, timeout):
+                    self._fail(step, Failure("EventTimeout", f"no {type!r} event came within {timeout:g} seconds"))
+                case _:
+                    self.finished.append((step, Outcome()))
+
+    async def _list_conflicts(self, step: Step) -> None:
+        if len(step.parents) > 1 and self._host.find_conflicts:
+            step.conflicts = await self._host.find_conflicts(step)
+            for path in step.conflicts:
+                self._journal.note(step, f"parallel branches changed {path!r} differently; the last one started wins")
+
+    def _wait(self, step: Step, seconds: float) -> None:
+        step.status, step.wake_at = Status.WAITING, self._clock.now() + min(max(seconds, 0), self._longest_wait)
+        self.waiting[step] = None
+        self._journal.changed(step)
+
+    def _attempt(self, step: Step, number: int) -> None:
+        step.status, step.attempts, step.wake_at, step.unsafe = Status.RUNNING, number, None, False
+        self._journal.changed(step)
+        attempt = self.attempts[step] = self._new_attempt(step)
+        task = asyncio.create_task(self._run(attempt))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+
+    async def _run(self, attempt: Attempt) -> None:
+        step, outcome = attempt.step, await attempt.run()
+        if self._abandoned:
+            return
+        del self.attempts[step]
+        self.stuck |= attempt.stuck
+        step.failed_layers = attempt.failed_layers
+        if not outcome.failure:
+            step.layers = attempt.layers
+            self.finished.append((step, outcome))
+        else:
+            step.failed_layers = attempt.layers + attempt.failed_layers
+            self._after_failure(step, outcome.failure)
+        self._on_change()
+
+    def _after_failure(self, step: Step, failure: Failure) -> None:
+        delay = None if self._closing else retry_delay(step, failure)
+        if step.cancelled:
+            self._terminate(step)
+        elif delay is None:
+            if failure.type == "PassingFault":
+                failure.type = "StepFailed"
+            self._fail(step, failure)
+        else:
+            self._journal.note(
+                step, f"attempt {step.attempts} failed: {failure.message}; retrying in {delay:g} seconds"
+            )
+            self._wait(step, delay)
+
+    def _fail(self, step: Step, failure: Failure) -> None:
+        self._journal.note(step, failure.message)
+        self.finished.append((step, Outcome(failure=failure)))
+
+    def _terminate(self, step: Step) -> None:
+        step.status, step.finished_at, step.wake_at = Status.TERMINATED, self._clock.now(), None
+        self._journal.changed(step)

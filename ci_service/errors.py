@@ -1,0 +1,33 @@
+"""Refusals whose message is meant for the person who asked."""
+
+
+class Refusal(Exception):
+    pass
+
+
+class Malformed(Refusal):
+    """The request cannot be read."""
+
+
+class Unauthorized(Refusal):
+    pass
+
+
+class NotFound(Refusal):
+    pass
+
+
+class Conflict(Refusal):
+    """The request does not fit the present state."""
+
+
+class TooLarge(Refusal):
+    pass
+
+
+class Invalid(Refusal):
+    """The request can be read, but a value in it is wrong."""
+
+
+class SetupError(Refusal):
+    """The machine or a setting keeps the service from working. The message says how to fix it."""
