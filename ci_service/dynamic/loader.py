@@ -1,0 +1,70 @@
+"""Turns a tenant's source into something that the engine can run."""
+
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from msgspec import Raw
+
+from ci_service.dynamic.isolates import Isolates
+from ci_service.engine.bindings import Host
+from ci_service.engine.json_values import dump
+from ci_service.engine.stretch import Stretch
+from dynwf import WorkflowEvent
+
+_CACHE_BYTES = 32 * 1024 * 1024
+_ENTRY_BYTES = 1024
+
+
+@dataclass(frozen=True)
+class Code:
+    """Python files by path. `root` goes before those paths in error messages."""
+
+    files: Mapping[str, bytes]
+    main: str
+    root: str = ""
+
+
+@dataclass(frozen=True)
+class IsolatedRunner:
+    isolates: Isolates
+    code: dict[str, Any]
+    host: Host
+
+    async def run(self, event: WorkflowEvent[Any], step: Stretch) -> Raw:
+        async with self.isolates.open(self.code["root"] + self.code["main"]) as isolate:
+            return await step.drive(event, self.code, isolate, self.host)
+
+
+@dataclass(frozen=True)
+class LoadedCode:
+    isolates: Isolates
+    code: dict[str, Any]
+
+    def entrypoint(self, class_name: str, host: Host) -> IsolatedRunner:
+        return IsolatedRunner(self.isolates, {**self.code, "class_name": class_name}, host)
+
+    @property
+    def size(self) -> int:
+        return len(self.code["files"]) + _ENTRY_BYTES
+
+
+class Loader:
+    def __init__(self, isolates: Isolates) -> None:
+        self._isolates = isolates
+        self._cache: OrderedDict[str, LoadedCode] = OrderedDict()
+        self._size = 0
+
+    async def get(self, id: str, load_code: Callable[[], Awaitable[Code]]) -> LoadedCode:
+        """One id must always mean the same code: `load_code` is called only if it is not cached."""
+        if id not in self._cache:
+            code = await load_code()
+            message = {"root": code.root, "main": code.main, "files": Raw(dump(dict(code.files), "the source"))}
+            if id not in self._cache:
+                self._cache[id] = LoadedCode(self._isolates, message)
+                self._size += self._cache[id].size
+        self._cache.move_to_end(id)
+        while self._size > _CACHE_BYTES and len(self._cache) > 1:
+            self._size -= self._cache.popitem(last=False)[1].size
+        return self._cache[id]

@@ -1,0 +1,1 @@
+"""Runs commands apart from the machine, and captures what they print."""

@@ -1,0 +1,86 @@
+"""Replaces secrets in a stream of bytes, however the stream is cut and however they are commonly encoded."""
+
+import base64
+import bisect
+import json
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import quote, quote_plus
+
+from ahocorasick_rs import BytesAhoCorasick
+
+MASK = b"***"
+
+# Shorter pieces of a secret, such as a line with one brace, would blot out unrelated text.
+_SHORTEST_PIECE = 6
+_LINE_WORTH_MASKING = re.compile(r"(?:\W*\w){4}")
+
+
+def _forms(secret: str) -> Iterator[bytes]:
+    for text in {secret, secret.strip()}:
+        as_json = [json.dumps(text, ensure_ascii=only_ascii)[1:-1] for only_ascii in (True, False)]
+        for form in (text, *as_json, quote(text), quote(text, safe=""), quote(text, safe="!'()*"), quote_plus(text)):
+            yield form.encode()
+        yield from (form for form in _base64_forms(text.encode()) if len(form) >= _SHORTEST_PIECE)
+    yield from (line.strip().encode() for line in secret.splitlines() if _LINE_WORTH_MASKING.match(line))
+
+
+def _base64_forms(data: bytes) -> Iterator[bytes]:
+    for encode in (base64.b64encode, base64.urlsafe_b64encode):
+        # Inside a longer text it can start at three alignments. Characters shared with its neighbours vary.
+        for lead in range(3):
+            yield encode(bytes(lead) + data)[(lead * 4 + 2) // 3 : (lead + len(data)) * 4 // 3]
+    for whole in (base64.b64encode(data), base64.b64encode(data + b"\n")):
+        yield whole
+        for width in (64, 76):  # As openssl and base64 wrap it.
+            yield from (whole[start : start + width] for start in range(0, len(whole), width))
+            yield b"\n".join(whole[start : start + width] for start in range(0, len(whole), width))
+
+
+class Secrets:
+    def __init__(self, secrets: Iterable[str]) -> None:
+        self._forms = sorted({form for secret in secrets for form in _forms(secret) if form.strip()})
+        self._search = BytesAhoCorasick(self._forms) if self._forms else None
+        self._longest = max(map(len, self._forms), default=0)
+        self._openings = re.compile(b"|".join({re.escape(form[:1]) for form in self._forms}))
+
+    def find(self, data: bytes) -> list[tuple[int, int]]:
+        matches = self._search.find_matches_as_indexes(data, overlapping=True) if self._search else []
+        return sorted((start, end) for _, start, end in matches)
+
+    def undecided_from(self, data: bytes) -> int:
+        """Where the data ends in the beginning of a secret; else its length."""
+        position = max(len(data) - self._longest + 1, 0)
+        while self._forms and (candidate := self._openings.search(data, position)):
+            rest = data[candidate.start() :]
+            after = bisect.bisect_right(self._forms, rest)
+            if after < len(self._forms) and self._forms[after].startswith(rest):
+                return candidate.start()
+            position = candidate.start() + 1
+        return len(data)
+
+
+class Masker:
+    def __init__(self, secrets: Secrets) -> None:
+        self._secrets = secrets
+        self._held = b""
+        self._covered = 0  # How much of what is held lies under a mask that has gone out.
+
+    def feed(self, data: bytes) -> bytes:
+        data = self._held + data
+        return self._release(data, self._secrets.undecided_from(data))
+
+    def finish(self) -> bytes:
+        return self._release(self._held, len(self._held))
+
+    def _release(self, data: bytes, upto: int) -> bytes:
+        parts, done = [], self._covered
+        for start, end in self._secrets.find(data):
+            if start >= upto:
+                break
+            if start >= done:
+                parts += [data[done:start], MASK]
+            done = max(done, end)
+        parts.append(data[done:upto])
+        self._held, self._covered = data[upto:], max(done - upto, 0)
+        return b"".join(parts)

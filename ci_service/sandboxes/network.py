@@ -1,0 +1,40 @@
+"""A command's own network: a way out through slirp4netns, and none to the machine that it runs on."""
+
+import os
+import socket
+from ipaddress import IPv4Network
+
+import psutil
+
+from ci_service.settings import Settings
+
+# From the range kept for benchmarks. slirp4netns's default, 10.0.2.0/24, is a real subnet in many clouds.
+CIDR = "198.19.255.0/24"
+_GATEWAY, DNS, _ADDRESS = "198.19.255.2", "198.19.255.3", "198.19.255.100/24"
+MTU = 65520
+
+# Link-local addresses, multicast, and the two cloud metadata services that are not link-local.
+_DENIED = ("169.254.0.0/16", "224.0.0.0/4", "168.63.129.16/32", "100.100.100.200/32")
+
+
+def network_script(settings: Settings) -> str:
+    """Input for `ip -batch`. The most specific route wins, and a command has no right to change any."""
+    own = {
+        IPv4Network(address.address)
+        for addresses in psutil.net_if_addrs().values()
+        for address in addresses
+        if address.family == socket.AF_INET
+    }
+    denied = [*_DENIED, *sorted(network for network in own if not network.is_loopback), *settings.network_deny]
+    return "\n".join(
+        [
+            "link set lo up",
+            "link set tap0 addrgenmode none" if os.path.exists("/proc/net/if_inet6") else "",
+            f"link set tap0 mtu {MTU} up",
+            f"address add {_ADDRESS} dev tap0",
+            f"route add default via {_GATEWAY}",
+            *(f"route replace prohibit {network}" for network in denied),
+            *(f"route replace {network} via {_GATEWAY}" for network in settings.network_allow),
+            "",
+        ]
+    )

@@ -1,0 +1,83 @@
+"""A repo's few pristine worktrees, which commands mount read-only."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ci_service.workspaces.disk import Owner, in_thread, remove_tree
+from ci_service.workspaces.worktree import Worktree, difference
+
+_MOST_BASES = 3
+_LARGE_DIFFERENCE = 1000
+
+
+@dataclass
+class _Base:
+    tree: Worktree
+    sha: str | None = None
+    pins: int = 0
+    layers: dict[str, Path] = field(default_factory=dict)
+    """By commit: what turns this base into that commit."""
+
+
+class Bases:
+    def __init__(self, folder: Path, mirror: Path, owner: Owner) -> None:
+        self._folder, self._mirror, self._owner = folder, mirror, owner
+        self._lock = asyncio.Lock()
+        # Bases are not flushed to disk, so those from before a reboot are not trusted.
+        self._boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        self._bases = [_Base(Worktree(folder / f"base{number}", mirror, owner)) for number in range(_MOST_BASES)]
+        for base in self._bases:
+            with suppress(FileNotFoundError):
+                boot, _, sha = _marker(base).read_text().partition(" ")
+                base.sha = sha if boot == self._boot and len(sha) == 40 and base.tree.root.exists() else None
+
+    @asynccontextmanager
+    async def pinned(self, sha: str) -> AsyncIterator[list[Path]]:
+        """The commit's files as overlay layers, lowest first. They stay as they are until the block ends."""
+        if (base := self._showing(sha)) is None:
+            async with self._lock:
+                base = self._showing(sha) or await self._prepare(sha)
+        base.pins += 1
+        try:
+            yield [base.tree.root] if base.sha == sha else [base.tree.root, base.layers[sha]]
+        finally:
+            base.pins -= 1
+
+    def _showing(self, sha: str) -> _Base | None:
+        return next((base for base in self._bases if base.sha and (base.sha == sha or sha in base.layers)), None)
+
+    async def _prepare(self, sha: str) -> _Base:
+        made = [base for base in self._bases if base.sha]
+        unmade = [base for base in self._bases if not base.sha]
+        base = next((base for base in made if not base.pins), None)
+        if base is None and made:
+            base = made[-1]
+            change = await in_thread(lambda: difference(self._mirror, made[-1].sha, sha))
+            if len(change.written) < _LARGE_DIFFERENCE or not unmade:
+                layer = Worktree(self._folder / f"{base.tree.root.name}-{sha}", self._mirror, self._owner)
+                await in_thread(lambda: layer.create_above(made[-1].tree, sha, change))
+                base.layers[sha] = layer.root
+                return base
+            base = None
+        chosen = base or unmade[0]
+        old, chosen.sha, chosen.layers = chosen.sha, None, {}
+        await in_thread(lambda: self._move(chosen, old, sha))
+        chosen.sha = sha
+        return chosen
+
+    def _move(self, base: _Base, old: str | None, sha: str) -> None:
+        _marker(base).unlink(missing_ok=True)
+        for layer in self._folder.glob(f"{base.tree.root.name}-*"):
+            remove_tree(layer)
+        if old:
+            base.tree.move(sha, difference(self._mirror, old, sha))
+        else:
+            base.tree.create(sha)
+        _marker(base).write_text(f"{self._boot} {sha}")
+
+
+def _marker(base: _Base) -> Path:
+    return base.tree.root.with_suffix(".commit")

@@ -1,0 +1,93 @@
+"""Blocking file work, kept off the event loop."""
+
+import asyncio
+import ctypes
+import os
+import shutil
+import stat
+import subprocess
+from collections.abc import Callable, Sequence
+from concurrent.futures import Executor
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+T = TypeVar("T")
+
+# Past this many files, one flush of the whole file system is quicker than one for each.
+FEW_FILES = 64
+
+
+async def in_thread(work: Callable[[], T], executor: Executor | None = None) -> T:
+    """A thread cannot be stopped, so a cancelled caller keeps its locks until the work has ended."""
+    future = asyncio.get_running_loop().run_in_executor(executor, work)
+    try:
+        return await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await asyncio.wait([future])
+        future.exception()
+        raise
+
+
+@dataclass(frozen=True)
+class Owner:
+    """The user that commands run as, if it is not the service's own."""
+
+    uid: int | None
+
+    @classmethod
+    def of_commands(cls, sandbox_uid: int) -> "Owner":
+        return cls(sandbox_uid if os.geteuid() == 0 else None)
+
+    def give(self, path: Path | str) -> None:
+        if self.uid is not None:
+            os.lchown(path, self.uid, self.uid)
+
+    def give_tree(self, root: Path) -> None:
+        for path in all_paths(root):
+            self.give(path)
+
+    def make_folder(self, path: Path | str, mode: int = 0o755) -> None:
+        os.mkdir(path, mode)
+        self.give(path)
+
+
+def all_paths(root: Path) -> list[str]:
+    return [str(root), *(f"{folder}/{name}" for folder, folders, files in os.walk(root) for name in folders + files)]
+
+
+def flush(paths: Sequence[Path | str]) -> None:
+    """Makes these files and folders durable. The first must be a readable folder."""
+    if len(paths) <= FEW_FILES:
+        with suppress(PermissionError):
+            for path in paths:
+                if stat.S_IFMT(os.lstat(path).st_mode) in (stat.S_IFREG, stat.S_IFDIR):
+                    _with_descriptor(path, os.fsync)
+            return
+    _with_descriptor(paths[0], _sync_file_system)
+
+
+def _with_descriptor(path: Path | str, use: Callable[[int], None]) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        use(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _sync_file_system(descriptor: int) -> None:
+    if ctypes.CDLL(None, use_errno=True).syncfs(descriptor) != 0:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def remove_tree(root: Path | str) -> None:
+    """Also folders that their owner may not enter, such as the one that an overlay leaves. Follows no link."""
+    try:
+        shutil.rmtree(root)
+    except FileNotFoundError:
+        pass
+    except (OSError, RecursionError):
+        # These two descend by descriptor, so no depth of folders is too much for them.
+        subprocess.run(["chmod", "-Rf", "u+rwX", "--", root], check=False)
+        subprocess.run(["rm", "-rf", "--", root], check=True, capture_output=True)

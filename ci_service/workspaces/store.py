@@ -1,0 +1,139 @@
+"""The work folder: each repo's mirror and bases, each run's layers, and each running command's scratch space."""
+
+import asyncio
+import logging
+import os
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_service.engine.protocol import RunFailed
+from ci_service.workspaces import squashing
+from ci_service.workspaces.bases import Bases
+from ci_service.workspaces.checkout import write_checkout
+from ci_service.workspaces.disk import Owner, in_thread, remove_tree
+from ci_service.workspaces.mirror import Mirror, configure_git
+from ci_service.workspaces.sealing import seal
+from ci_service.workspaces.stacks import Stack, find_conflicts, own_changes
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class View:
+    """The files of one command. Paths are relative to the work folder."""
+
+    layers: list[str]
+    scratch: str
+    git_objects: str
+    folder: str
+
+
+class Workspaces:
+    def __init__(self, work: Path, sandbox_uid: int) -> None:
+        configure_git()
+        self._work = work
+        self.owner = Owner.of_commands(sandbox_uid)
+        self._network = ThreadPoolExecutor(16, "fetch")
+        self._cleaner = ThreadPoolExecutor(1, "clean")
+        self._repos: dict[int, tuple[Mirror, Bases]] = {}
+        for folder in ("repos", "runs", "scratch"):
+            (work / folder).mkdir(parents=True, exist_ok=True)
+        for leftover in (work / "scratch").iterdir():
+            self._remove_later(leftover)
+
+    async def close(self) -> None:
+        for mirror, _ in self._repos.values():
+            await mirror.close()
+        for executor in (self._network, self._cleaner):
+            await asyncio.to_thread(executor.shutdown)
+
+    def mirror(self, repo_id: int) -> Mirror:
+        return self._repo(repo_id)[0]
+
+    async def forget(self, repo_id: int, run_ids: Sequence[str]) -> None:
+        """Removes the files of a repo that has no unfinished run."""
+        await self.mirror(repo_id).close()
+        del self._repos[repo_id]
+        for folder in (f"repos/{repo_id}", *(f"runs/{run_id}" for run_id in run_ids)):
+            self._remove_later(self._work / folder)
+
+    async def fork(self, repo_id: int, run_id: str, *, sha: str, branch: str | None, url: str, objects: str) -> str:
+        """Returns the new workspace's id. No file of the commit is copied."""
+        workspace, mirror = secrets.token_hex(4), self.mirror(repo_id)
+        layer = self._work / f"runs/{run_id}/{workspace}/checkout"
+        await in_thread(
+            lambda: write_checkout(
+                layer, self.owner, sha=sha, branch=branch, refs=mirror.refs(), url=url, objects=objects
+            )
+        )
+        return workspace
+
+    @asynccontextmanager
+    async def open(self, repo_id: int, run_id: str, workspace: str, sha: str, stack: Stack) -> AsyncIterator[View]:
+        folder = f"runs/{run_id}/{workspace}"
+        layers = [f"{folder}/checkout", *(layer for layer in stack if layer.startswith(f"{folder}/"))]
+        scratch = f"scratch/{secrets.token_hex(8)}"
+
+        def prepare() -> Sequence[Path]:
+            paths = self._existing(layers)
+            for name in ("", "upper", "work", "tmp"):
+                self.owner.make_folder(self._work / scratch / name)
+            return squashing.fit(paths, self.owner)
+
+        try:
+            above = await in_thread(prepare)
+            async with self._repo(repo_id)[1].pinned(sha) as below:
+                lower = [self._relative(path) for path in (*below, *above)]
+                yield View(lower, scratch, f"repos/{repo_id}/mirror/objects", folder)
+        finally:
+            self._remove_later(self._work / scratch)
+
+    async def seal(self, view: View) -> list[str]:
+        """Call it inside `open`, when the command has ended. Returns its layers, which are on disk."""
+        upper, layer = self._work / view.scratch / "upper", self._work / view.folder / secrets.token_hex(6)
+        if not os.listdir(upper):
+            return []
+        made = await in_thread(lambda: seal(upper, [self._work / path for path in view.layers], layer, self.owner))
+        return [self._relative(path) for path in made]
+
+    async def conflicts(self, branches: Sequence[Stack]) -> list[str]:
+        if len(changes := own_changes(branches)) < 2:
+            return []
+
+        def compare() -> list[str]:
+            self._existing([layer for branch in changes for layer in branch])
+            return find_conflicts(self._work, changes)
+
+        return await in_thread(compare)
+
+    def _existing(self, layers: Sequence[str]) -> list[Path]:
+        paths = [self._work / layer for layer in layers]
+        for path in paths:
+            if not path.is_dir():
+                raise RunFailed(
+                    f"WorkspaceLost: the files of an earlier step are gone from the data folder ({path.name})"
+                )
+        return paths
+
+    def _repo(self, repo_id: int) -> tuple[Mirror, Bases]:
+        if repo_id not in self._repos:
+            folder = self._work / f"repos/{repo_id}"
+            mirror = Mirror(folder / "mirror", self._network)
+            self._repos[repo_id] = mirror, Bases(folder, mirror.path, self.owner)
+        return self._repos[repo_id]
+
+    def _relative(self, path: Path) -> str:
+        return str(path).removeprefix(f"{self._work}/")
+
+    def _remove_later(self, folder: Path) -> None:
+        def remove() -> None:
+            try:
+                remove_tree(folder)
+            except Exception:
+                logger.exception("could not remove %s", folder)
+
+        self._cleaner.submit(remove)

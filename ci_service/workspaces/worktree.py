@@ -1,0 +1,160 @@
+"""Writes a commit's files into a folder, by the difference from the commit before."""
+
+import os
+import stat
+import time
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+import pygit2
+from pygit2.enums import CheckoutStrategy
+from pygit2.ffi import C
+
+from ci_service.errors import Invalid, TooLarge
+from ci_service.workspaces.disk import Owner, remove_tree
+from ci_service.workspaces.mirror import open_repository
+
+_FILE_LIMIT = 1_000_000
+_PATHS_AT_ONCE = 500  # libgit2 compares each file with each path that it is given.
+_OLDEST_ZIP_TIME = 315_619_200
+_ATTRIBUTES = ".gitattributes"
+_STRATEGY = (
+    CheckoutStrategy.FORCE
+    | CheckoutStrategy.DISABLE_PATHSPEC_MATCH
+    | CheckoutStrategy.DONT_WRITE_INDEX
+    | CheckoutStrategy.NO_REFRESH
+)
+
+
+@dataclass
+class Difference:
+    written: list[str] = field(default_factory=list)
+    replaced: list[str] = field(default_factory=list)
+    """Files and whole folders that something else takes the place of."""
+    deleted: list[str] = field(default_factory=list)
+    new_folders: list[str] = field(default_factory=list)
+
+
+def difference(mirror: Path, old: str | None, new: str) -> Difference:
+    repo = open_repository(mirror)
+    trees = repo[old].peel(pygit2.Tree) if old else None, repo[new].peel(pygit2.Tree)
+    found = _compare(*trees, everything=False)
+    # Attributes decide how any file is written, its line endings for one.
+    if old and any(path.endswith(_ATTRIBUTES) for path in found.written + found.deleted):
+        return _compare(*trees, everything=True)
+    return found
+
+
+def _compare(old_top: pygit2.Tree | None, new_top: pygit2.Tree, *, everything: bool) -> Difference:
+    found, pending = Difference(), [("", old_top, new_top)]
+    while pending:
+        prefix, old_tree, new_tree = pending.pop()
+        olds, news = _entries(old_tree), _entries(new_tree)
+        found.deleted += [prefix + name for name in olds.keys() - news.keys()]
+        for name, new in news.items():
+            old, path = olds.get(name), prefix + name
+            if old is not None and not everything and (old.id, old.filemode) == (new.id, new.filemode):
+                continue
+            if isinstance(old, pygit2.Tree) and isinstance(new, pygit2.Tree):
+                pending.append((f"{path}/", old, new))
+                continue
+            if old is not None:
+                found.replaced.append(path)
+            if isinstance(new, pygit2.Tree):
+                found.new_folders.append(path)
+                pending.append((f"{path}/", None, new))
+            else:
+                found.written.append(path)
+        if len(found.written) + len(found.new_folders) > _FILE_LIMIT:
+            raise TooLarge(f"the commit has over {_FILE_LIMIT} files")
+    return found
+
+
+def _entries(tree: pygit2.Tree | None) -> dict[str, pygit2.Object]:
+    """Refuses the names with which a crafted commit could write outside its folder."""
+    entries: dict[str, pygit2.Object] = {}
+    for entry in tree or ():
+        name = os.fsdecode(entry.raw_name or b"")
+        if name in entries or "/" in name or name.lower() in ("", ".", "..", ".git"):
+            raise Invalid(f"the commit holds a path that git does not allow: {name!r}")
+        entries[name] = entry
+    return entries
+
+
+@dataclass(frozen=True)
+class Worktree:
+    """`root` becomes /ci. Its `workspace` is a repo of its own that borrows the mirror's objects."""
+
+    root: Path
+    mirror: Path
+    owner: Owner
+
+    def create(self, sha: str) -> None:
+        self._initialise()
+        self.owner.make_folder(self.root / "home")
+        self._write(sha, difference(self.mirror, None, sha), whole=True)
+
+    def move(self, sha: str, change: Difference) -> None:
+        for path in change.replaced + change.deleted:
+            target = self.root / "workspace" / path
+            if target.is_dir() and not target.is_symlink():
+                remove_tree(target)
+            else:
+                target.unlink()
+        self._write(sha, change)
+
+    def create_above(self, base: "Worktree", sha: str, change: Difference) -> None:
+        """As an overlay layer that turns `base` into this commit."""
+        self._initialise()
+        workspace = self.root / "workspace"
+        (workspace / ".git/index").write_bytes((base.root / "workspace/.git/index").read_bytes())
+        paths = change.written + change.replaced + change.deleted + change.new_folders
+        for folder in sorted({parent for path in paths for parent in PurePosixPath(path).parents[:-1]}):
+            self.owner.make_folder(workspace / folder)
+        self._write(sha, change)
+        for path in change.deleted:
+            os.mknod(workspace / path, stat.S_IFCHR, 0)
+            self.owner.give(workspace / path)
+        for path in set(change.replaced).intersection(change.written):
+            if stat.S_ISDIR(os.lstat(workspace / path).st_mode):  # A folder that became a submodule.
+                os.setxattr(workspace / path, "user.overlay.opaque", b"y")
+
+    def _initialise(self) -> None:
+        remove_tree(self.root)
+        git = self.root / "workspace/.git"
+        for folder in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"):
+            (git / folder).mkdir(parents=True)
+        (git / "objects/info/alternates").write_bytes(bytes(self.mirror / "objects") + b"\n")
+        (git / "config").write_text("[core]\n\trepositoryformatversion = 0\n")
+        (git / "HEAD").write_text("ref: refs/heads/main\n")
+        self.owner.give_tree(self.root)
+
+    def _write(self, sha: str, change: Difference, *, whole: bool = False) -> None:
+        workspace = self.root / "workspace"
+        (workspace / ".git/HEAD").write_text(f"{sha}\n")
+        repo = open_repository(workspace)
+        commit, index = repo[sha].peel(pygit2.Commit), repo.index
+        for path in change.replaced + change.deleted:
+            if path in index:
+                index.remove(path)
+            else:
+                index.remove_directory(path)
+        attributes = [path for path in change.written if path.endswith(_ATTRIBUTES)]
+        for paths in (attributes, [] if whole else change.written):
+            for start in range(0, len(paths), _PATHS_AT_ONCE):
+                repo.checkout_tree(commit, strategy=_STRATEGY, paths=paths[start : start + _PATHS_AT_ONCE])
+        if whole:
+            repo.checkout_tree(commit, strategy=_STRATEGY)
+        # A file gets its commit's time, or `make` would rebuild after a base has moved away and back.
+        modified = max(min(commit.commit_time, int(time.time())), _OLDEST_ZIP_TIME)
+        for path in change.new_folders:
+            (workspace / path).mkdir(exist_ok=True)
+            self.owner.give(workspace / path)
+        for path in change.written:
+            os.utime(f"{workspace}/{path}", (modified, modified), follow_symlinks=False)
+            self.owner.give(f"{workspace}/{path}")
+            # pygit2 has no setter for this, and adding the file again would hash it again.
+            if entry := C.git_index_get_bypath(index._index, os.fsencode(path), 0):
+                entry.mtime.seconds, entry.mtime.nanoseconds = modified, 0
+        index.write()
+        self.owner.give(workspace / ".git/index")
