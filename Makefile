@@ -1,0 +1,22 @@
+BIN := .venv/bin
+
+.PHONY: demo test lint bench setup
+
+demo: setup
+	@$(BIN)/dynwf demo
+
+test:
+	@scripts/setup test
+	PATH="$(CURDIR)/.tools/pnpm/node_modules/.bin:$$PATH" $(BIN)/pytest -n auto --dist worksteal $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: setup
+	$(BIN)/python -m benchmarks.ci $(ARGS)
+
+setup:
+	@scripts/setup

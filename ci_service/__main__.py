@@ -1,0 +1,3 @@
+from ci_service.cli.main import app
+
+app(prog_name="dynwf")

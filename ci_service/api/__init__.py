@@ -1,0 +1,1 @@
+"""HTTP. A route parses, calls one function and formats."""

@@ -1,0 +1,24 @@
+"""The web application."""
+
+from fastapi import FastAPI, HTTPException
+
+from ci_service.api import problems, repos, runs, webhooks
+from ci_service.api.guard import Guard
+from ci_service.service.wiring import Service
+
+
+def create_app(service: Service) -> FastAPI:
+    app = FastAPI(title="dynwf", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
+    app.state.service = service
+    app.add_middleware(Guard, service=service)
+    problems.install(app)
+    for router in (webhooks.router, runs.router, repos.router):
+        app.include_router(router)
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        if not service.healthy:
+            raise HTTPException(503, "a part of the service has stopped; its log says why")
+        return {"status": "ok"}
+
+    return app

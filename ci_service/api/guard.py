@@ -1,0 +1,42 @@
+"""Checks the token and the size of a request before any of its body is buffered."""
+
+from starlette.datastructures import MutableHeaders
+from starlette.exceptions import HTTPException
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from ci_service.api.problems import problem
+from ci_service.service.wiring import Service
+
+_OPEN = ("/healthz", "/webhooks/github")
+# JSON may spell a character in six bytes.
+_ESCAPING, _ENVELOPE = 6, 512 * 1024
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, service: Service) -> None:
+        self._app, self._service = app, service
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        headers, settings = MutableHeaders(scope=scope), self._service.settings
+        if scope["path"] in _OPEN:
+            limit, setting = settings.max_webhook_bytes, "DYNWF_MAX_WEBHOOK_BYTES"
+        else:
+            scheme, _, token = headers.get("authorization", "").partition(" ")
+            if scheme.lower() != "bearer" or not self._service.admin_token.matches(token.strip().encode("latin-1")):
+                refusal = problem(401, "send a valid `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
+                return await refusal(scope, receive, send)
+            headers["content-type"] = "application/json"  # So that a plain `curl -d` works.
+            limit, setting = _ESCAPING * settings.max_value_bytes + _ENVELOPE, "set by DYNWF_MAX_VALUE_BYTES"
+        too_large, received = f"the body is over the limit of {limit} bytes ({setting})", 0
+        if int(headers.get("content-length", 0)) > limit:
+            return await problem(413, too_large)(scope, receive, send)
+
+        async def counted() -> Message:
+            nonlocal received
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received > limit:
+                raise HTTPException(413, too_large)
+            return message
+
+        await self._app(scope, counted, send)

@@ -1,0 +1,98 @@
+"""Repos, their secrets, and manual runs."""
+
+import secrets
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Depends
+from pydantic import Field
+
+from ci_service.api.models import ADMIN, Body, Page, Text, TheService, View
+
+router = APIRouter(prefix="/api/v1/repos", tags=["repos"])
+
+
+async def _full_name(owner: str, name: str) -> str:
+    return f"{owner}/{name}"
+
+
+RepoName = Annotated[str, Depends(_full_name)]
+
+
+class NewRepo(Body):
+    name: Text
+    clone_url: Text
+    webhook_secret: Text | None = None
+
+
+class RepoView(View):
+    name: str
+    clone_url: str
+    created_at: datetime
+
+
+class AddedRepo(RepoView):
+    webhook_secret: str | None = Field(None, description="Only if it was generated, and only this once.")
+
+
+class NewSecret(Body):
+    value: Text
+    refs: list[Text] | None = None
+
+
+class SecretView(View):
+    name: str
+    refs: list[str] | None
+    updated_at: datetime
+
+
+class NewRun(Body):
+    ref: Text | None = None
+    inputs: dict[str, Any] = Field({}, max_length=0)
+
+
+class Created(View):
+    id: str
+
+
+@router.post("", status_code=201)
+async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
+    secret = body.webhook_secret or secrets.token_hex(32)
+    added = AddedRepo.model_validate(await service.repos.add(body.name, body.clone_url, secret))
+    added.webhook_secret = None if body.webhook_secret else secret
+    return added
+
+
+@router.get("")
+async def list_repos(service: TheService) -> Page[RepoView]:
+    return Page(items=[RepoView.model_validate(repo) for repo in await service.repos.all()])
+
+
+@router.get("/{owner}/{name}")
+async def get_repo(repo: RepoName, service: TheService) -> RepoView:
+    return RepoView.model_validate(await service.repos.get(repo))
+
+
+@router.delete("/{owner}/{name}", status_code=204)
+async def remove_repo(repo: RepoName, service: TheService) -> None:
+    await service.repos.remove(repo)
+
+
+@router.put("/{owner}/{name}/secrets/{secret}", status_code=204)
+async def put_secret(repo: RepoName, secret: str, body: NewSecret, service: TheService) -> None:
+    await service.secrets.put(repo, secret, body.value, body.refs)
+
+
+@router.get("/{owner}/{name}/secrets")
+async def list_secrets(repo: RepoName, service: TheService) -> Page[SecretView]:
+    return Page(items=[SecretView.model_validate(secret) for secret in await service.secrets.names(repo)])
+
+
+@router.delete("/{owner}/{name}/secrets/{secret}", status_code=204)
+async def remove_secret(repo: RepoName, secret: str, service: TheService) -> None:
+    await service.secrets.remove(repo, secret)
+
+
+@router.post("/{owner}/{name}/runs", status_code=201)
+async def start_run(repo: RepoName, service: TheService, body: NewRun | None = None) -> Created:
+    return Created(id=await service.triggers.start_manually(repo, body.ref if body else None, ADMIN))

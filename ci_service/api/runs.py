@@ -1,0 +1,115 @@
+"""Runs: their state and logs, approvals and events."""
+
+import json
+from datetime import datetime
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+from fastapi.responses import StreamingResponse
+from pydantic import Field
+
+from ci_service.api.models import ADMIN, Body, Page, Text, TheService, View
+from ci_service.ci import builds
+from ci_service.database import Transaction
+from ci_service.engine.tables import Status, Verdict
+from dynwf.step import NAME_LIMIT
+
+router = APIRouter(prefix="/api/v1/runs", tags=["runs"])
+
+
+class RunSummary(View):
+    id: str
+    status: Status
+    error: str | None
+    created_at: datetime
+    finished_at: datetime | None
+    repo: str | None
+    trigger: str | None
+    ref: str | None
+    sha: str | None
+    actor: str | None
+    skipped: bool | None
+
+
+class StepView(View):
+    number: int
+    name: str
+    kind: str
+    status: Status
+    attempts: int
+    cached: bool
+    error: str | None
+    after: list[int] = Field(description="The numbers of the steps that it awaited last.")
+    conflicts: list[str] = Field(description="Paths that the branches before it changed differently.")
+    event_type: str | None
+    started_at: datetime
+    finished_at: datetime | None
+    wake_at: datetime | None
+
+
+class RunView(RunSummary):
+    output: Any
+    steps: list[StepView]
+
+
+class Answer(Body):
+    step: Text | None = None
+    comment: str | None = Field(default=None, max_length=4000)
+
+
+class Answered(View):
+    step: str
+
+
+class NewEvent(Body):
+    type: str = Field(min_length=1, max_length=NAME_LIMIT)
+    payload: Any = None
+
+
+@router.get("")
+async def list_runs(
+    service: TheService,
+    repo: str | None = None,
+    status: Status | None = None,
+    cursor: str | None = None,
+    limit: Annotated[int, Query(ge=1, le=1000)] = 50,
+) -> Page[RunSummary]:
+    rows = await service.database.read(lambda tx: builds.summaries(tx, repo or None, status, cursor or None, limit + 1))
+    items = [RunSummary.model_validate(row) for row in rows[:limit]]
+    return Page(items=items, next=items[-1].id if len(rows) > limit else None)
+
+
+@router.get("/{id}")
+async def get_run(id: str, service: TheService) -> RunView:
+    def read(tx: Transaction) -> RunView:
+        stored = service.runs.get(tx, id)
+        steps = [
+            StepView(**step._asdict(), error=json.loads(step.failure)["message"] if step.failure else None)
+            for step in stored.steps
+        ]
+        return RunView(**builds.summary(tx, id)._asdict(), output=json.loads(stored.output or "null"), steps=steps)
+
+    return await service.database.read(read)
+
+
+@router.get("/{id}/logs", response_class=StreamingResponse)
+async def get_logs(id: str, service: TheService, step: str | None = None) -> StreamingResponse:
+    headers = {"X-Content-Type-Options": "nosniff"}
+    return StreamingResponse(await service.logs.read(id, step), media_type="text/plain", headers=headers)
+
+
+@router.post("/{id}/approve")
+async def approve(id: str, service: TheService, body: Answer | None = None) -> Answered:
+    body = body or Answer()
+    return Answered(step=await service.events.answer(id, Verdict.APPROVED, ADMIN, body.step, body.comment))
+
+
+@router.post("/{id}/reject")
+async def reject(id: str, service: TheService, body: Answer | None = None) -> Answered:
+    body = body or Answer()
+    return Answered(step=await service.events.answer(id, Verdict.REJECTED, ADMIN, body.step, body.comment))
+
+
+@router.post("/{id}/events", status_code=202)
+async def send_event(id: str, body: NewEvent, service: TheService) -> None:
+    await service.events.send(id, body.type, body.payload, ADMIN)

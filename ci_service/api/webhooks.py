@@ -1,0 +1,17 @@
+"""Where forges deliver."""
+
+from fastapi import APIRouter, Request
+
+from ci_service.api.models import TheService
+from ci_service.ci.triggers import Receipt, unauthorized
+from ci_service.forges.github_webhooks import Delivery
+
+router = APIRouter(prefix="/webhooks", tags=["webhooks"])
+
+
+@router.post("/github", status_code=202)
+async def receive_github(request: Request, service: TheService) -> Receipt:
+    if not (signature := request.headers.get("x-hub-signature-256")):
+        raise unauthorized()
+    delivery = Delivery(request.headers.get("x-github-event", ""), signature, await request.body())
+    return await service.triggers.receive(delivery)

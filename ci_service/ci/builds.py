@@ -1,0 +1,66 @@
+"""The record of what each CI run is for, and the list of runs."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from ci_service.ci.repos import Repo, find_repo
+from ci_service.ci.tables import builds, repos
+from ci_service.database import Transaction
+from ci_service.engine.runs import SUMMARY
+from ci_service.engine.tables import Status, runs
+from ci_service.errors import Invalid
+
+_ONE = sa.select(builds, repos).join(repos).where(builds.c.run_id == sa.bindparam("run"))
+_LIST = sa.select(
+    *SUMMARY, repos.c.name.label("repo"), *builds.c["trigger", "ref", "sha", "actor", "skipped"]
+).select_from(runs.outerjoin(builds).outerjoin(repos))
+_SUMMARY = _LIST.where(runs.c.id == sa.bindparam("run"))
+
+
+@dataclass(frozen=True)
+class BuildRecord:
+    run_id: str
+    repo: Repo
+    trigger: str
+    ref: str
+    sha: str
+    sha_is_commit: bool
+    default_branch: str
+    skipped: bool
+
+    def check_repo(self, name: str) -> None:
+        if name.lower() != self.repo.name.lower():
+            raise Invalid(f"a run may use only its own repo, {self.repo.name}, not {name!r}")
+
+
+def find_build(tx: Transaction, run_id: str) -> BuildRecord | None:
+    row = tx.execute(_ONE, {"run": run_id}).first()
+    if row is None:
+        return None
+    repo = Repo.from_row(row)
+    return BuildRecord(run_id, repo, row.trigger, row.ref, row.sha, row.sha_is_commit, row.default_branch, row.skipped)
+
+
+def update_build(tx: Transaction, run_id: str, **columns: Any) -> None:
+    tx.execute(builds.update().where(builds.c.run_id == run_id), columns)
+
+
+def summary(tx: Transaction, run_id: str) -> sa.Row[Any]:
+    return tx.execute(_SUMMARY, {"run": run_id}).one()
+
+
+def summaries(
+    tx: Transaction, repo: str | None, status: Status | None, before: str | None, limit: int
+) -> list[sa.Row[Any]]:
+    """Newest first."""
+    order = runs.c.id if repo is None else builds.c.run_id
+    query = _LIST.order_by(order.desc()).limit(limit)
+    if repo is not None:
+        query = query.where(builds.c.repo_id == find_repo(tx, repo).id)
+    if status is not None:
+        query = query.where(runs.c.status == status)
+    if before is not None:
+        query = query.where(order < before)
+    return list(tx.execute(query))

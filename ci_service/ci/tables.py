@@ -1,0 +1,62 @@
+"""What CI stores beside the engine's runs."""
+
+import sqlalchemy as sa
+from sqlmodel import Field, SQLModel
+
+from ci_service.database import tables_of
+
+
+class RepoRow(SQLModel, table=True):
+    __tablename__ = "repos"
+    # An id names folders on disk, so it is never given out twice.
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: int | None = Field(default=None, primary_key=True)
+    name: str
+    folded_name: str = Field(unique=True)
+    clone_url: str
+    webhook_secret: bytes
+    created_at: float
+
+
+class SecretRow(SQLModel, table=True):
+    __tablename__ = "secrets"
+
+    repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")
+    name: str = Field(primary_key=True)
+    refs: list[str] | None = Field(sa_type=sa.JSON, description="None means the default branch alone.")
+    updated_at: float
+    value: bytes
+
+
+class BuildRow(SQLModel, table=True):
+    """What a CI run is for. Only the service writes it, so every rule of trust reads it and not the params."""
+
+    __tablename__ = "builds"
+    __table_args__ = (sa.Index("builds_by_repo", "repo_id", "run_id"), sa.UniqueConstraint("repo_id", "event_key"))
+
+    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
+    repo_id: int = Field(foreign_key="repos.id")
+    event_key: str | None
+    trigger: str
+    ref: str
+    sha: str
+    sha_is_commit: bool = Field(description="False while it may be a tag object.")
+    default_branch: str
+    actor: str
+    skipped: bool
+
+
+class ReportRow(SQLModel, table=True):
+    """The status that a run's commit should show."""
+
+    __tablename__ = "reports"
+
+    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
+    state: str
+    text: str
+    due_at: float | None = Field(index=True, description="None once the forge has it.")
+    tries: int
+
+
+repos, secrets, builds, reports = tables_of(RepoRow, SecretRow, BuildRow, ReportRow)

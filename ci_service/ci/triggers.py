@@ -1,0 +1,96 @@
+"""From a webhook or a request to a stored run. The forge is never called on a webhook's path."""
+
+import hashlib
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from ci_service.ci.repos import Repo, Repos, origin_of
+from ci_service.ci.tables import builds
+from ci_service.database import Database, Transaction
+from ci_service.dynamic import wrap_params
+from ci_service.engine.runs import Runs
+from ci_service.errors import Invalid, Unauthorized
+from ci_service.forges.forge import Build, Forge, Ignore
+from ci_service.forges.github_webhooks import Delivery
+from ci_service.workspaces.store import Workspaces
+from dynwf import Change
+from dynwf.errors import PassingFault
+
+# An organisation's ping names no repo, so it is tried against every secret. Only a small body is worth that.
+_NAMELESS_LIMIT = 64 * 1024
+_INSERT = builds.insert()
+_BY_EVENT = sa.select(builds.c.run_id).where(
+    builds.c.repo_id == sa.bindparam("repo"), builds.c.event_key == sa.bindparam("key")
+)
+
+
+def unauthorized() -> Unauthorized:
+    """The same whatever the cause, so that nobody learns which repos are here."""
+    return Unauthorized("the signature is missing or wrong, or the repo has not been added")
+
+
+@dataclass(frozen=True)
+class Receipt:
+    run_id: str | None = None
+    reason: str | None = None
+
+
+class Triggers:
+    def __init__(
+        self, database: Database, repos: Repos, runs: Runs, workspaces: Workspaces, forge: Forge | None
+    ) -> None:
+        self._database, self._repos, self._runs = database, repos, runs
+        self._workspaces, self._forge = workspaces, forge
+
+    async def receive(self, delivery: Delivery) -> Receipt:
+        """Returns once the run is on disk."""
+        repo, request = await self._database.read(lambda tx: self._authenticate(tx, delivery))
+        if isinstance(request, Ignore):
+            return Receipt(reason=request.reason)
+        return Receipt(await self._database.write(lambda tx: self._start(tx, repo, request)))
+
+    async def start_manually(self, repo_name: str, name: str | None, actor: str) -> str:
+        """Builds what a branch or tag points at now; by default, the default branch."""
+        repo = await self._repos.get(repo_name)
+        try:
+            origin = await self._workspaces.mirror(repo.id).advertised(origin_of(repo, self._forge))
+        except PassingFault as fault:
+            raise Invalid(str(fault)) from None
+        name = name or f"refs/heads/{origin.default_branch}"
+        spellings = (name, f"refs/heads/{name}", f"refs/tags/{name}")
+        found = [ref for ref in spellings if ref in origin.refs and ref.startswith(("refs/heads/", "refs/tags/"))]
+        if len(found) != 1:
+            raise Invalid(
+                f"{name!r} is a branch and a tag; give the full ref" if found else f"no branch or tag is {name!r}"
+            )
+        ref, short, is_tag = found[0], found[0].split("/", 2)[2], found[0].startswith("refs/tags/")
+        change = Change(
+            trigger="manual",
+            repo=repo.name,
+            sha=origin.refs.get(f"{ref}^{{}}", origin.refs[ref]),
+            ref=ref,
+            default_branch=origin.default_branch or "",
+            actor=actor,
+            branch=None if is_tag else short,
+            tag=short if is_tag else None,
+        )
+        return await self._database.write(lambda tx: self._start(tx, repo, Build(change, key="")))
+
+    def _authenticate(self, tx: Transaction, delivery: Delivery) -> tuple[Repo, Build | Ignore]:
+        name = delivery.repo_name()
+        if name is not None or delivery.size <= _NAMELESS_LIMIT:
+            for repo, secret in self._repos.webhook_secrets(tx, name):
+                if delivery.is_signed_by(secret):
+                    return repo, delivery.read(repo.name)
+        raise unauthorized()
+
+    def _start(self, tx: Transaction, repo: Repo, build: Build) -> str:
+        change, key = build.change, hashlib.sha256(build.key.encode()).hexdigest() if build.key else None
+        if key and (earlier := tx.execute(_BY_EVENT, {"repo": repo.id, "key": key}).scalar()):
+            return str(earlier)
+        run_id = self._runs.create(tx, wrap_params({"repo": repo.id}, change))
+        about = {name: getattr(change, name) for name in ("trigger", "ref", "sha", "default_branch", "actor")}
+        row = {"run_id": run_id, "repo_id": repo.id, "event_key": key, "sha_is_commit": build.sha_is_commit}
+        tx.execute(_INSERT, {**row, **about, "skipped": False})
+        return run_id

@@ -1,0 +1,112 @@
+"""`dynwf demo`: a push, a build, an approval and a deploy, through the same routes that GitHub and a team use."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import httpx
+from rich.console import Console
+
+from ci_service.cli.steps_view import StepsView
+from ci_service.errors import Refusal, SetupError
+from ci_service.forges.github_webhooks import sign
+from ci_service.jail.helper import find_program
+from ci_service.workspaces.disk import remove_tree
+
+_REPO = "demo/eta"
+
+
+def run() -> None:
+    console = Console(highlight=False, markup=False, soft_wrap=True)
+    # /tmp is often in memory, and cannot hold overlays before Linux 6.6.
+    folder = Path(tempfile.mkdtemp(prefix="dynwf-demo-", dir=os.environ.get("TMPDIR", "/var/tmp")))
+    try:
+        with _service(folder / "data") as api:
+            console.print(f"Started a service on SQLite at {api.base_url}")
+            _push_to_deploy(api, folder, console)
+    finally:
+        remove_tree(folder)
+
+
+def _push_to_deploy(api: httpx.Client, folder: Path, console: Console) -> None:
+    sha = _push_project(folder)
+    added = api.post("/api/v1/repos", json={"name": _REPO, "clone_url": str(folder / "origin.git")}).json()
+    api.put(f"/api/v1/repos/{_REPO}/secrets/DEPLOY_KEY", json={"value": secrets.token_hex(16)})
+    console.print(f"Added the repo {_REPO} and its secret DEPLOY_KEY, and pushed {sha[:7]} to main")
+
+    repository = {"full_name": _REPO, "default_branch": "main"}
+    body = json.dumps({"ref": "refs/heads/main", "after": sha, "repository": repository}).encode()
+    headers = {"X-GitHub-Event": "push", "X-Hub-Signature-256": sign(added["webhook_secret"], body)}
+    path = f"/api/v1/runs/{api.post('/webhooks/github', content=body, headers=headers).json()['run_id']}"
+    console.print(f"Sent its signed webhook. Watching GET {path}\n")
+
+    with StepsView(console) as view:
+        state = _watch(api, path, view, until="waiting")
+        if state["status"] == "waiting":
+            console.print(f"\nThe run is parked, and holds no process. Approving it: POST {path}/approve\n")
+            api.post(f"{path}/approve", json={"comment": "from the demo"})
+            state = _watch(api, path, view, until="complete")
+    if state["status"] != "complete":
+        console.print(api.get(f"{path}/logs").text)
+        raise Refusal(f"the demo's run failed: {state['error']}")
+    console.print(f"\n{api.get(f'{path}/logs', params={'step': 'deploy'}).text}")
+    console.print("The run is complete.", style="green")
+
+
+def _watch(api: httpx.Client, path: str, view: StepsView, until: str) -> dict[str, Any]:
+    while True:
+        state: dict[str, Any] = api.get(path).json()
+        view.show(state["steps"])
+        if state["status"] == until or state["finished_at"]:
+            return state
+        time.sleep(0.1)
+
+
+@contextmanager
+def _service(data: Path) -> Iterator[httpx.Client]:
+    token = secrets.token_hex(16)
+    env = {**os.environ, "DYNWF_ADMIN_TOKEN": token, "DYNWF_GITHUB_TOKEN": ""}
+    argv = [sys.executable, "-Pm", "ci_service", "serve", "--data", str(data), "--host", "127.0.0.1", "--port", "0"]
+    with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stdout
+            if not (banner := process.stdout.readline()):
+                raise SetupError("the service did not start; `dynwf doctor` checks this machine")
+            with httpx.Client(
+                base_url=banner.split()[-1],
+                headers={"Authorization": f"Bearer {token}"},
+                event_hooks={"response": [httpx.Response.raise_for_status]},
+                timeout=30,
+                trust_env=False,
+            ) as api:
+                yield api
+        finally:
+            process.terminate()
+
+
+def _push_project(folder: Path) -> str:
+    project = folder / "project"
+    shutil.copytree(
+        Path(str(files("dynwf_demo") / "pyproject.toml")).parent, project, ignore=shutil.ignore_patterns("__pycache__")
+    )
+
+    def git(*arguments: str) -> str:
+        argv = [find_program("git"), "-c", "user.name=dynwf demo", "-c", "user.email=demo@localhost", *arguments]
+        return subprocess.run(argv, cwd=project, env={}, check=True, capture_output=True, text=True).stdout.strip()
+
+    git("init", "--initial-branch=main", "--bare", "../origin.git")
+    git("init", "--initial-branch=main")
+    git("add", ".")
+    git("commit", "--message", "Add the project")
+    git("push", "../origin.git", "main")
+    return git("rev-parse", "HEAD")

@@ -1,0 +1,61 @@
+"""Commands import what they need when they run, so that `--help` is quick."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ci_service.errors import Refusal
+
+app = typer.Typer(
+    help="Self-hosted CI/CD whose pipelines are durable Python workflows.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Data = Annotated[Path | None, typer.Option(help="The folder that holds everything.", show_default="./dynwf-data")]
+
+
+@contextmanager
+def _refusals_explained() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as error:
+        typer.echo(f"dynwf: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+@app.command()
+def serve(
+    data: Data = None,
+    host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
+    port: Annotated[int | None, typer.Option(help="The port, or 0 for any free one.", show_default="8080")] = None,
+) -> None:
+    """Run the service."""
+    from ci_service.cli.serve import run
+    from ci_service.settings import load_settings
+
+    with _refusals_explained():
+        run(load_settings(data=data, host=host, port=port))
+
+
+@app.command()
+def doctor(data: Data = None) -> None:
+    """Check that this machine can run pipelines, and say how to fix what it cannot."""
+    from ci_service.cli.doctor import run
+    from ci_service.settings import load_settings
+
+    with _refusals_explained():
+        raise typer.Exit(0 if run(load_settings(data=data)) else 1)
+
+
+@app.command()
+def demo() -> None:
+    """Take a small project from a push to a deploy, on a throwaway service."""
+    from ci_service.cli.demo import run
+
+    with _refusals_explained():
+        run()

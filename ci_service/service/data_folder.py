@@ -1,0 +1,80 @@
+"""The folder that holds everything: the database, the key, the admin token's hash and the work folder."""
+
+import fcntl
+import hashlib
+import hmac
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_service.errors import SetupError
+from ci_service.settings import Settings
+from ci_service.workspaces.disk import flush
+
+
+@contextmanager
+def own_data_folder(folder: Path) -> Iterator[None]:
+    # What is inside must be readable by the sandbox's user. The folder's own mode keeps everyone else out.
+    os.umask(0o022)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        if not (folder / "lock").exists() and any(entry.name != "lost+found" for entry in folder.iterdir()):
+            raise SetupError(f"{folder} holds other files; give --data an empty or new folder")
+        folder.chmod(0o700)
+        lock = (folder / "lock").open("w")
+    except OSError as error:
+        raise SetupError(
+            f"cannot use {folder} as the data folder: {error.strerror}; choose another with --data"
+        ) from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise SetupError(f"another dynwf is using the data folder {folder}") from None
+        yield
+
+
+def _create(path: Path, text: str) -> None:
+    draft = path.with_suffix(".new")
+    draft.touch(0o600)
+    draft.write_text(f"{text}\n")
+    flush([path.parent, draft])
+    draft.rename(path)
+    flush([path.parent])
+
+
+def secret_key(settings: Settings) -> str:
+    if settings.secret_key:
+        return settings.secret_key.get_secret_value()
+    path = settings.data / "secret-key"
+    if not path.exists():
+        _create(path, secrets.token_urlsafe(32))
+    return path.read_text(encoding="utf-8-sig").strip()
+
+
+def _digest(token: bytes) -> str:
+    return hashlib.sha256(token).hexdigest()
+
+
+@dataclass(frozen=True)
+class AdminToken:
+    digest: str
+    generated: str | None = None
+    """Only on the start that made it."""
+
+    @classmethod
+    def load(cls, settings: Settings) -> "AdminToken":
+        if settings.admin_token:
+            return cls(_digest(settings.admin_token.get_secret_value().strip().encode()))
+        path = settings.data / "admin-token.sha256"
+        if path.exists():
+            return cls(path.read_text().strip())
+        token = f"dynwf_{secrets.token_urlsafe(32)}"
+        _create(path, _digest(token.encode()))
+        return cls(_digest(token.encode()), token)
+
+    def matches(self, token: bytes) -> bool:
+        return hmac.compare_digest(_digest(token), self.digest)
