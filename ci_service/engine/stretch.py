@@ -163,8 +163,8 @@ class Stretch:
             await self._clock.wait(self._changed, until)
             return
         # No step's timeout covers the workflow's own code, and blocking uses no CPU.
-        seconds = 2 * self._settings.isolate_cpu_seconds
-        reason = f"the workflow blocked for {seconds:g} seconds outside a step (twice DYNWF_ISOLATE_CPU_SECONDS)"
+        seconds = 4 * self._settings.isolate_cpu_seconds
+        reason = f"the workflow blocked for {seconds:g} seconds outside a step (4 times DYNWF_ISOLATE_CPU_SECONDS)"
         timer = asyncio.get_running_loop().call_later(seconds, self._channel.give_up, reason)
         try:
             await self._changed.wait()

@@ -29,21 +29,24 @@ def find_program(name: str) -> str:
     return path
 
 
+async def readable(descriptor: int) -> None:
+    loop, ready = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor, ready.set)
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(descriptor)
+
+
 async def receive(connection: socket.socket, size: int = 65536) -> tuple[bytes, list[int]]:
     """One packet, with the descriptor that came with it. Empty once the other end has closed."""
-    loop = asyncio.get_running_loop()
     while True:
         try:
             return socket.recv_fds(connection, size, 1, socket.MSG_CMSG_CLOEXEC)[:2]
         except ConnectionResetError:
             return b"", []
         except BlockingIOError:
-            readable = asyncio.Event()
-            loop.add_reader(connection.fileno(), readable.set)
-            try:
-                await readable.wait()
-            finally:
-                loop.remove_reader(connection.fileno())
+            await readable(connection.fileno())
 
 
 @dataclass

@@ -11,7 +11,7 @@ from typing import Any
 
 from ci_service.errors import SetupError
 from ci_service.jail import namespaces
-from ci_service.jail.helper import Helper, find_program, receive
+from ci_service.jail.helper import Helper, find_program, readable, receive
 from ci_service.jail.spares import Spares
 from ci_service.jail.syscalls import command_filter
 from ci_service.sandboxes import network
@@ -131,13 +131,12 @@ class Bubblewrap:
 
 
 async def _pump(descriptor: int, sink: Sink) -> None:
-    reader = asyncio.StreamReader(_PIPE_CHUNK)
-    pipe = open(descriptor, "rb", buffering=0)  # noqa: SIM115 (the transport closes it)
-    transport, _ = await asyncio.get_running_loop().connect_read_pipe(
-        lambda: asyncio.StreamReaderProtocol(reader), pipe
-    )
+    # Not a pipe transport: uvloop's closes the descriptor twice, and so may close another thread's file.
     try:
-        while data := await reader.read(_PIPE_CHUNK):
+        while True:
+            await readable(descriptor)
+            if not (data := os.read(descriptor, _PIPE_CHUNK)):
+                return
             await sink(data)
     finally:
-        transport.close()
+        os.close(descriptor)

@@ -41,6 +41,10 @@ class Origin:
     url: str
     token: str | None = field(default=None, repr=False)
 
+    def remote(self, repo: pygit2.Repository) -> pygit2.Remote:
+        # libgit2 takes a path with a colon for an SSH address.
+        return repo.remotes.create_anonymous(Path(self.url).as_uri() if self.url.startswith("/") else self.url)
+
 
 @dataclass(frozen=True)
 class Commit:
@@ -88,7 +92,7 @@ class Mirror:
     async def advertised(self, origin: Origin) -> Advertised:
         def ask() -> Advertised:
             try:
-                remote = self._open().remotes.create_anonymous(origin.url)
+                remote = origin.remote(self._open())
                 heads = remote.list_heads(_Credentials(origin.token), proxy=True)
             except (pygit2.GitError, OSError, LookupError, ValueError) as error:
                 raise PassingFault(f"could not reach {origin.url}: {error}") from None
@@ -148,7 +152,7 @@ class Mirror:
         raise PassingFault(f"could not fetch {sha[:12]} from {origin.url}: {problem}")
 
     def _fetch_refs(self, repo: pygit2.Repository, origin: Origin, refspecs: list[str]) -> None:
-        remote = repo.remotes.create_anonymous(origin.url)
+        remote = origin.remote(repo)
         try:
             remote.fetch(refspecs, callbacks=_Credentials(origin.token), prune=FetchPrune.PRUNE, proxy=True)
         except OSError:
@@ -158,7 +162,7 @@ class Mirror:
             current = {head.name for head in remote.list_heads(_Credentials(origin.token), proxy=True)}
             for name in self.refs().keys() - current:
                 repo.references.delete(name)
-            remote = repo.remotes.create_anonymous(origin.url)
+            remote = origin.remote(repo)
             remote.fetch(refspecs, callbacks=_Credentials(origin.token), proxy=True)
 
     async def _tidy(self) -> None:

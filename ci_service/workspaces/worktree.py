@@ -27,6 +27,16 @@ _STRATEGY = (
 
 
 @dataclass
+class _RawPath:
+    """pygit2 takes a name that is not UTF-8 only in this form."""
+
+    path: str
+
+    def __fspath__(self) -> bytes:
+        return os.fsencode(self.path)
+
+
+@dataclass
 class Difference:
     written: list[str] = field(default_factory=list)
     replaced: list[str] = field(default_factory=list)
@@ -142,7 +152,8 @@ class Worktree:
         attributes = [path for path in change.written if path.endswith(_ATTRIBUTES)]
         for paths in (attributes, [] if whole else change.written):
             for start in range(0, len(paths), _PATHS_AT_ONCE):
-                repo.checkout_tree(commit, strategy=_STRATEGY, paths=paths[start : start + _PATHS_AT_ONCE])
+                names = list(map(_RawPath, paths[start : start + _PATHS_AT_ONCE]))
+                repo.checkout_tree(commit, strategy=_STRATEGY, paths=names)
         if whole:
             repo.checkout_tree(commit, strategy=_STRATEGY)
         # A file gets its commit's time, or `make` would rebuild after a base has moved away and back.

@@ -1,0 +1,97 @@
+"""`run_in_sandbox`: its options, its result and its log."""
+
+import pytest
+
+
+def test_a_result_describes_the_command(either_user):
+    run = either_user.run("""
+        result = await step.run("a", ws, "echo out; sleep 0.1; echo err > /dev/stderr; exit 2", ok_codes=[0, 2])
+        return [result.exit_code, result.ok, result.stdout, result.tail, result.duration >= 0.1, result.cached]
+    """)
+    assert run.output() == [2, True, "out\n", "out\nerr\n", True, False]
+    assert run.log("a") == "out\nerr\n"
+
+
+def test_a_list_is_an_argv_and_a_string_is_strict_bash(service):
+    run = service.run("""
+        argv = await step.run("argv", ws, ["echo", "$HOME; x"])
+        piped = await step.run("pipe", ws, "false | true; echo carried on", check=False)
+        missing = await step.run("missing", ws, ["no-such-program"], check=False)
+        return [argv.stdout, piped.exit_code, piped.stdout, missing.exit_code, "no-such-program" in missing.tail]
+    """)
+    assert run.output() == ["$HOME; x\n", 1, "", 127, True]
+    assert "an allowed failure" in run.log("pipe")
+
+
+def test_variables_and_folders(service):
+    project = service.project(
+        'return (await step.run("a", ws, "echo $PWD $HOME $CI $DYNWF_RUN_ID $DYNWF_SHA $DYNWF_REF $X", cwd="a b", env={"X": "é"})).stdout',
+        {"a b/file": ""},
+    )
+    run = project.push()
+    assert run.output() == f"/ci/workspace/a b /ci/home true {run.id} {project.sha} refs/heads/main é\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "complaint"),
+    [
+        ('"true", cwd="../home"', "inside the workspace"),
+        ('"true", env={"A": "x\\0--bind"}', "NUL"),
+        ('"true", env={"A": 1}', "options.env.A: Input should be a valid string"),
+        ('"true", secrets="KEY"', "options.secrets: Input should be a valid list"),
+        ('"true", colour=True', "unknown command option 'colour'"),
+        ("[]", "the command is empty"),
+        ('"x" * 200_000', "Argument list too long"),
+    ],
+)
+def test_bad_arguments_are_named(service, arguments, complaint):
+    error = service.run(f'await step.run("a", ws, {arguments})').error()
+    assert error.startswith(".dynwf/ci.py:7: ") and complaint in error
+
+
+def test_output_is_streamed_while_the_command_runs(service):
+    run = service.run("""
+        task = asyncio.create_task(step.run("a", ws, "printf early; sleep 600"))
+        await step.wait_for_event("seen", type="seen")
+        task.cancel()
+    """)
+    assert run.until_logged("early").step("a")["status"] == "running"
+    run.send("seen").output()
+
+
+def test_a_command_ends_with_its_main_process(either_user):
+    assert (
+        either_user.run('return (await step.run("a", ws, "setsid sleep 600 & echo done")).stdout').output() == "done\n"
+    )
+
+
+def test_a_command_that_ignores_sigterm_is_killed_after_its_grace(either_user):
+    run = either_user.run("""await step.run("a", ws, "trap '' TERM; sleep 600", timeout=1, grace=0.2)""")
+    assert "StepTimeout" in run.error()
+
+
+def test_stdout_is_whole_or_refused(service):
+    run = service.run("""
+        whole = await step.run("fits", ws, "head -c 262144 /dev/zero")
+        large = await step.run("large", ws, "head -c 262145 /dev/zero; echo end")
+        try:
+            large.stdout
+        except ValueError as error:
+            return [len(whole.stdout), str(error), large.tail[-4:]]
+    """)
+    size, complaint, tail = run.output()
+    assert (size, tail) == (262144, "end\n") and "256 KiB" in complaint
+
+
+def test_a_long_log_keeps_its_start_and_end(start):
+    run = start(max_log_bytes=10_000).run('await step.run("a", ws, "seq 100000")')
+    run.output()
+    printed, log = "".join(f"{n}\n" for n in range(1, 100_001)), run.log("a")
+    cut = f"\ndynwf: {len(printed) - 10_000} bytes are cut here, to keep within DYNWF_MAX_LOG_BYTES\n"
+    assert log == printed[:5000] + cut + printed[-5000:]
+
+
+def test_a_huge_line_is_logged_whole(service):
+    run = service.run("""await step.run("a", ws, "head -c 50000000 /dev/zero | tr '\\\\0' x")""")
+    run.output()
+    assert run.log("a").count("x") == 50_000_000

@@ -1,0 +1,143 @@
+"""Commit statuses and comments."""
+
+import json
+import re
+
+import httpx
+import jsonschema
+import pytest
+
+from ci_service.forges.github import GitHub
+from tests.support.github import REFERENCE
+from tests.support.waiting import wait_for
+
+COMMENT = 'await step.do("comment", lambda: self.env.github.comment_on_pr(change.repo, change.pr, change.message))'
+
+
+def _status(project, text):
+    statuses = project.service.github.statuses_of
+    return wait_for(lambda: next((s for s in statuses(project.name) if text in s["description"]), None), text)
+
+
+def test_a_commit_shows_its_runs_progress(service):
+    project = service.project('await step.wait_for_event("gate", type="approval")')
+    run = project.push()
+    assert _status(project, "Waiting for approval")["state"] == "pending"
+    run.approve()
+    assert (
+        _status(project, "Passed")
+        == service.github.statuses_of(project.name)[-1]
+        == {
+            **{
+                "repo": project.name,
+                "sha": project.sha,
+                "state": "success",
+                "context": "dynwf/push",
+                "description": "Passed",
+            },
+            "target_url": f"https://ci.test/api/v1/runs/{run.id}",
+        }
+    )
+
+
+def test_a_long_failure_is_cut_to_what_github_takes(service):
+    project = service.project('await step.do("test 🎉", lambda: {}["x" * 300])')
+    project.pull_request()
+    status = _status(project, "step 'test")
+    assert (status["state"], status["context"], len(status["description"])) == ("failure", "dynwf", 140)
+
+
+def test_a_status_outlasts_an_outage_and_a_restart(start):
+    service = start()
+    project = service.project("return 1")
+    service.github.outages[project.name] = httpx.Response(502, text="Bad Gateway")
+    assert project.push().output() == 1
+    wait_for(lambda: service.github.requests)
+    service.stop()
+    service.github.outages.clear()
+    service.clock.skip(600)
+    service.start()
+    assert [_status(project, "Passed")] == service.github.statuses_of(project.name)
+
+
+def test_a_rate_limit_is_obeyed(start):
+    service = start()
+    project = service.project("return 1")
+    service.github.outages[project.name] = httpx.Response(
+        429, json={"message": "slow down"}, headers={"retry-after": "900"}
+    )
+    project.push().output()
+    project.push().output()
+    assert len(wait_for(lambda: service.github.requests)) == 1
+    service.github.outages.clear()
+    service.clock.skip(900)
+    _status(project, "Passed")
+
+
+def test_a_refused_status_is_explained_in_the_log(start):
+    run = start(github_token="expired").run("return 1")
+    assert run.until_logged("401 Bad credentials; check that DYNWF_GITHUB_TOKEN").output() == 1
+
+
+def test_one_comment_per_key_is_updated_in_place(service):
+    project = service.project(COMMENT + "\n" + COMMENT.replace("change.message", '"x" * 70000, key="long"'))
+    for _ in range(150):
+        service.github.plant_comment(project.name, 7, "<!-- dynwf default -->")
+    for message in ("first", "second"):
+        sha = project.commit(message=message)
+        project.pull_request().output()
+    *planted, ours, long = service.github.comments_of(project.name)
+    assert len(planted) == 150 and {comment["body"] for comment in planted} == {"<!-- dynwf default -->"}
+    assert ours["body"].endswith(f"for {sha}</sub>\n\nsecond\n") and len(long["body"]) == 65536
+
+
+def test_a_comment_is_retried_when_github_fails(service):
+    project = service.project(COMMENT)
+    service.github.outages[project.name] = httpx.Response(503)
+    run = project.pull_request().until_logged("retrying in")
+    del service.github.outages[project.name]
+    service.clock.skip(60)
+    run.output()
+    assert len(service.github.comments_of(project.name)) == 1
+
+
+def test_without_a_token_reports_go_to_the_log(start):
+    service = start(github_token=None)
+    run = service.project(COMMENT).pull_request()
+    run.output()
+    assert "A change" in run.log("comment") and run.log().endswith("dynwf: status dynwf: success (Passed)\n")
+    assert service.github.requests == []
+
+
+@pytest.mark.parametrize(
+    ("api", "url", "sent"),
+    [
+        ("https://api.github.com", "https://github.com/a/b.git", True),
+        ("https://ghe.test/api/v3", "https://ghe.test/a/b.git", True),
+        ("https://api.github.com", "http://github.com/a/b.git", False),
+        ("https://api.github.com", "https://github.com.example.test/a/b.git", False),
+    ],
+)
+def test_the_token_fetches_only_from_githubs_own_host(api, url, sent):
+    assert GitHub(None, api, "token").clone_token(url) == ("token" if sent else None)
+
+
+@pytest.mark.skipif(REFERENCE is None, reason="GITHUB_REFERENCE names no folder of GitHub's examples")
+def test_requests_fit_githubs_api_description(start):
+    service = start(public_url="https://ci.test")
+    project = service.project(f"{COMMENT}\n{COMMENT}")
+    project.pull_request().output()
+    _status(project, "Passed")
+    described, used = json.loads((REFERENCE / "rest-subset.json").read_bytes()), set()
+    for request in service.github.requests:
+        [(path, operation)] = [
+            (path, operations[request.method.lower()])
+            for path, operations in described["paths"].items()
+            if re.fullmatch("/api/v3" + re.sub(r"\{\w+}", "[^/]+", path), request.url.path)
+            and request.method.lower() in operations
+        ]
+        used.add((request.method, path))
+        if request.content:
+            schema = operation["requestBody"]["content"]["application/json"]["schema"]
+            jsonschema.validate(json.loads(request.content), schema | {"additionalProperties": False})
+    assert len(used) == 4
