@@ -49,6 +49,16 @@ def test_bad_arguments_are_named(service, arguments, complaint):
     assert error.startswith(".dynwf/ci.py:7: ") and complaint in error
 
 
+def test_a_command_has_devices_terminals_and_shared_memory(either_user):
+    script = (
+        "echo x > /dev/null; head -c 1 /dev/urandom > /dev/shm/x; cat <(echo hi); python3 -c 'import os; os.openpty()'"
+    )
+    run = either_user.run(
+        f'await step.run("a", ws, {script!r})\nreturn (await step.run("b", ws, "ls /dev/shm")).stdout'
+    )
+    assert run.output() == "" and run.log("a") == "hi\n"
+
+
 def test_output_is_streamed_while_the_command_runs(service):
     run = service.run("""
         task = asyncio.create_task(step.run("a", ws, "printf early; sleep 600"))

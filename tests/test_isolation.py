@@ -66,6 +66,9 @@ def test_a_command_reads_nothing_of_the_service(either_user, root_only):
     assert _shell(service, "cat /proc/*/environ 2>/dev/null | grep -ac -e SERVICE_ONLY= -e ADMIN_TOKEN=") == "0\n"
     assert _shell(service, "id -un; grep CapEff /proc/self/status") == "ci\nCapEff:\t0000000000000000\n"
     assert _shell(service, "for p in /x /usr/x /etc/x /ci-git/x; do touch $p 2>/dev/null && echo $p; done") == ""
+    writable = "awk '$4 ~ /^rw/ { print $2 }' /proc/mounts | grep -v ^/proc | sort | xargs"
+    assert _shell(service, writable) == "/ci /dev/pts /dev/shm /tmp\n"
+    assert "denied" in _shell(service, "unshare -Urm mount -o remount,bind,rw /usr")
     assert _shell(service, "ls /proc/self/fd | tr -d '\\n'") == "0123"
 
 

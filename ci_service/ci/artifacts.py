@@ -1,12 +1,12 @@
 """`self.env.artifacts`."""
 
 import re
+import secrets
 
 from ci_service.ci.builds import BuildRecord
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed
 from ci_service.errors import Invalid
-from ci_service.sandboxes.backend import GIT_OBJECTS
 from ci_service.workspaces.mirror import Origin
 from ci_service.workspaces.store import Workspaces
 from dynwf import Workspace
@@ -20,15 +20,11 @@ class Artifacts:
 
     @exposed
     async def fork(self, attempt: Attempt, repo: str, *, sha: str) -> Workspace:
-        build, branch = self._build, None
+        """Only names the workspace. Its files are put together for each command."""
+        build = self._build
         build.check_repo(repo)
         if not SHA.fullmatch(sha):
             raise Invalid(f"sha must be a commit's 40 hex digits, such as `change.sha`, not {sha!r:.80}")
         if sha != build.sha:
             sha = (await self._workspaces.mirror(build.repo.id).commit(self._origin, sha)).sha
-        elif build.ref.startswith("refs/heads/"):
-            branch = build.ref.removeprefix("refs/heads/")
-        workspace = await self._workspaces.fork(
-            build.repo.id, build.run_id, sha=sha, branch=branch, url=self._origin.url, objects=GIT_OBJECTS
-        )
-        return Workspace(workspace, build.repo.name, sha)
+        return Workspace(secrets.token_hex(4), build.repo.name, sha)

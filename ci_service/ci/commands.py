@@ -18,10 +18,11 @@ from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed
 from ci_service.engine.steps import Step
 from ci_service.errors import Invalid
-from ci_service.sandboxes.backend import WORKSPACE, Backend, Command, Mount
+from ci_service.sandboxes.backend import GIT_OBJECTS, WORKSPACE, Backend, Command, Mount
 from ci_service.sandboxes.capture import Capture
 from ci_service.sandboxes.masking import Secrets
 from ci_service.settings import Settings
+from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.stacks import Stacks
 from ci_service.workspaces.store import Workspaces
 from dynwf import CommandFailed, CommandResult, Workspace
@@ -63,9 +64,7 @@ class Commands:
 
     @exposed
     async def run(self, attempt: Attempt, ws: Workspace, command: str | list[str], options: Options) -> CommandResult:
-        build = self._build
-        if not (_WORKSPACE_ID.fullmatch(ws.id) and SHA.fullmatch(ws.sha)):
-            raise Invalid("the workspace must come from self.env.artifacts.fork")
+        build, checkout = self._build, self._checkout(ws)
         if not command:
             raise Invalid("the command is empty")
         stack = self._stacks.before(attempt.step) + tuple(attempt.layers)
@@ -74,7 +73,7 @@ class Commands:
             env = {"DYNWF_RUN_ID": build.run_id, "DYNWF_SHA": ws.sha, "DYNWF_REF": build.ref, **options.env, **secrets}
             request = Command(command, env, _inside_workspace(options.cwd), options.network, options.grace)
             capture = Capture(masked, attempt.log, self._settings.max_log_bytes)
-            async with self._workspaces.open(build.repo.id, build.run_id, ws.id, ws.sha, stack) as view:
+            async with self._workspaces.open(checkout, stack) as view:
                 if secrets:
                     await attempt.mark_unsafe()
                 mount, started = Mount(view.layers, view.scratch, view.git_objects), time.monotonic()
@@ -89,6 +88,14 @@ class Commands:
         if not ok:
             _report_failure(attempt, command, result, check=options.check)
         return result
+
+    def _checkout(self, ws: Workspace) -> Checkout:
+        build = self._build
+        if not (_WORKSPACE_ID.fullmatch(ws.id) and SHA.fullmatch(ws.sha)):
+            raise Invalid("the workspace must come from self.env.artifacts.fork")
+        on_branch = ws.sha == build.sha and build.ref.startswith("refs/heads/")
+        branch = build.ref.removeprefix("refs/heads/") if on_branch else None
+        return Checkout(build.repo.id, build.run_id, ws.id, ws.sha, branch, build.repo.clone_url, GIT_OBJECTS)
 
     @asynccontextmanager
     async def _slot(self, attempt: Attempt) -> AsyncIterator[None]:

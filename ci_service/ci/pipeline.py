@@ -68,6 +68,7 @@ class Pipelines:
             raise RunFailed("the run belongs to no repo")
         mirror = self._workspaces.mirror(build.repo.id)
         commit = await mirror.commit(origin_of(build.repo, self._forge), build.sha, build.ref)
+        self._workspaces.get_ready(build.repo.id, commit.sha)
         if not build.sha_is_commit or commit.sha != build.sha:
             await self._database.write(lambda tx: update_build(tx, run_id, sha=commit.sha, sha_is_commit=True))
             build = replace(build, sha=commit.sha, sha_is_commit=True)

@@ -5,6 +5,7 @@ import logging
 import resource
 import signal
 import socket
+import sys
 
 import uvicorn
 import uvloop
@@ -48,5 +49,6 @@ async def _serve(settings: Settings, listener: socket.socket) -> None:
             print(f"The admin token is shown this once: {token}")
         host = f"[{settings.host}]" if listener.family == socket.AF_INET6 else settings.host
         print(f"dynwf is listening on http://{host}:{listener.getsockname()[1]}", flush=True)
+        sys.setswitchinterval(0.001)  # How long a busy thread may keep the event loop waiting.
         gc.freeze()  # Or each full collection would stall on everything that was imported.
         await server.serve([listener])

@@ -46,7 +46,7 @@ class Isolates:
         while not isolate.alive:
             self._spares.discard(isolate)
             isolate = await self._spares.take()
-        self._spares.fill()
+        self._spares.fill_soon()
         isolate.watch(main)
         try:
             yield isolate
@@ -72,7 +72,6 @@ class Isolates:
     async def _start_template(self) -> Helper:
         python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
         layout = Layout(self._settings.sandbox_uid, binds={"/sdk/dynwf": str(Path(dynwf.__file__).parent)})
-        layout.folders.append("/dev")
         stdlib = Path(sysconfig.get_path("stdlib"))
         layout.show([*map(Path, _LIBRARIES), python, stdlib, Path(sys.base_prefix, "lib")])
         for folder in (self._settings.data, stdlib / "site-packages"):
@@ -81,7 +80,7 @@ class Isolates:
             find_program("bwrap"),
             *("--unshare-all", "--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
             *("--as-pid-1", "--hostname", "dynwf", "--chdir", "/"),
-            *("--ro-bind", namespaces.ROOT, "/", "--dev", "/dev", "--remount-ro", "/dev"),
+            *("--dev-bind", namespaces.ROOT, "/"),
             *("--setenv", "PYTHONHASHSEED", "0", "--setenv", "TZ", "UTC", "--setenv", "PYTHONUTF8", "1"),
         ]
         program = [str(python), "-SsBPc", _LAUNCH, str(self._settings.isolate_memory_bytes), isolate_filter().hex()]

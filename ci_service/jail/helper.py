@@ -97,4 +97,4 @@ def _explain(purpose: str, errors: str) -> str:
         with suppress(OSError):
             if Path("/proc/sys", *name.split(".")).read_text().strip() == off:
                 return f"{problem}\nAllow user namespaces: `sudo sysctl {name}={on}`"
-    return f"{problem}\nIt needs Linux 5.11 or newer with user namespaces, which a container must be allowed to make"
+    return f"{problem}\nIt needs Linux 5.12 or newer with user namespaces, which a container must be allowed to make"

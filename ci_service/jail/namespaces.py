@@ -15,6 +15,17 @@ WORK = f"{STAGE}/work"
 NEW_MOUNTS, NEW_USER, NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
 _SET_DUMPABLE = 4
+_MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE = 442, -100, 0x8000
+_READ_ONLY, _NO_SETUID, _NO_DEVICES = 1, 2, 4
+
+_DEVICES = ("null", "zero", "full", "random", "urandom", "tty")
+_DEVICE_LINKS = {
+    "fd": "/proc/self/fd",
+    "stdin": "/proc/self/fd/0",
+    "stdout": "/proc/self/fd/1",
+    "stderr": "/proc/self/fd/2",
+    "ptmx": "pts/ptmx",
+}
 
 _libc = ctypes.CDLL(None, use_errno=True)
 
@@ -29,8 +40,17 @@ def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str
     call("mount", os.fsencode(source), os.fsencode(target), kind.encode(), ctypes.c_ulong(flags), options.encode())
 
 
+def bind(source: str, target: str, *, writable: bool = False, device: bool = False) -> None:
+    mount(source, target, flags=_BIND | _RECURSIVE)
+    if not writable:
+        flags = _READ_ONLY | _NO_SETUID | (0 if device else _NO_DEVICES)
+        attributes = (ctypes.c_uint64 * 4)(flags)
+        size = ctypes.c_size_t(ctypes.sizeof(attributes))
+        call("syscall", _MOUNT_SETATTR, _AT_CWD, os.fsencode(target), _AT_RECURSIVE, attributes, size)
+
+
 def enter(layout: dict[str, Any]) -> None:
-    """Builds `layout` at ROOT, and leaves this process as user 0 of a namespace that owns nothing of the host's.
+    """Builds `layout` at ROOT, read-only, and becomes user 0 of a namespace that owns nothing of the host's.
 
     A user namespace alone would still let a root service read root's files, and an unprivileged user
     cannot reach toolchains under /root. So root binds them first, and only then changes user.
@@ -42,7 +62,7 @@ def enter(layout: dict[str, Any]) -> None:
         if layout["work"] and os.path.exists("/dev/net/tun"):
             os.mknod(f"{STAGE}/tun", stat.S_IFCHR | 0o600, os.stat("/dev/net/tun").st_rdev)
             os.chown(f"{STAGE}/tun", layout["uid"], layout["uid"])
-            mount(f"{STAGE}/tun", "/dev/net/tun", flags=_BIND)
+            bind(f"{STAGE}/tun", "/dev/net/tun", writable=True)
         os.setgroups([])
         os.setresgid(*[layout["uid"]] * 3)
         os.setresuid(*[layout["uid"]] * 3)
@@ -73,17 +93,23 @@ def _stage(layout: dict[str, Any]) -> None:
     for path, text in layout["files"].items():
         with open(_with_parents(ROOT + path), "w") as file:
             file.write(text)
-    for path, target in layout["links"].items():
+    for path, target in (layout["links"] | {f"/dev/{name}": to for name, to in _DEVICE_LINKS.items()}).items():
         os.symlink(target, _with_parents(ROOT + path))
     for target, descriptor in opened.items():
         if stat.S_ISDIR(os.fstat(descriptor).st_mode):
             os.makedirs(target, exist_ok=True)
         else:
             os.mknod(_with_parents(target))
-        mount(f"/proc/self/fd/{descriptor}", target, flags=_BIND | _RECURSIVE)
+    for name in _DEVICES:
+        os.mknod(_with_parents(f"{ROOT}/dev/{name}"))
+    bind(ROOT, ROOT)
+    for target, descriptor in opened.items():
+        bind(f"/proc/self/fd/{descriptor}", target, writable=target == WORK)
         os.close(descriptor)
+    for name in _DEVICES:
+        bind(f"/dev/{name}", f"{ROOT}/dev/{name}", device=True)
     for path in layout["hidden"]:
-        mount("tmpfs", ROOT + path, "tmpfs", options="mode=0")
+        mount("tmpfs", ROOT + path, "tmpfs", flags=_READ_ONLY, options="mode=0")
     os.chdir(WORK if layout["work"] else STAGE)
 
 

@@ -7,6 +7,8 @@ from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
 
+_REFILL_SECONDS = 0.03
+
 
 class Spares(Generic[T]):
     def __init__(
@@ -19,6 +21,13 @@ class Spares(Generic[T]):
     def fill(self) -> None:
         while len(self._spares) < self._count:
             self._spares.append(asyncio.create_task(self._start()))
+
+    def fill_soon(self) -> None:
+        """While some are left, starting more would only slow down whoever has just taken one."""
+        if self._spares:
+            asyncio.get_running_loop().call_later(_REFILL_SECONDS, self.fill)
+        else:
+            self.fill()
 
     async def take(self) -> T:
         spare = self._spares.popleft() if self._spares else asyncio.create_task(self._start())

@@ -87,10 +87,9 @@ class Bubblewrap:
             *("--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
             *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--hostname", "dynwf"),
             *("--new-session", "--die-with-parent", "--clearenv", "--chdir", command.cwd),
-            *("--ro-bind", namespaces.ROOT, "/", "--proc", "/proc", "--dev", "/dev"),
-            *("--bind", f"{namespaces.ROOT}/ci", "/ci"),
+            # The supervisor has put the root together, since bubblewrap reads the mount table again for each bind.
+            *("--dev-bind", namespaces.ROOT, "/", "--proc", "/proc", "--tmpfs", "/dev/shm"),
             *("--bind", f"{namespaces.WORK}/{mount.scratch}/tmp", "/tmp"),
-            *("--ro-bind", f"{namespaces.WORK}/{mount.git_objects}", GIT_OBJECTS),
             *([] if command.network else ["--unshare-net"]),
         ]
         for path in self._toolchains.layout.binds:
@@ -99,7 +98,13 @@ class Bubblewrap:
         for name, value in {**self._toolchains.env, **command.env}.items():
             options += ["--setenv", name, value]
         argv = ["bash", "-eo", "pipefail", "-c", command.argv] if isinstance(command.argv, str) else command.argv
-        return {"options": options, "argv": argv, "layers": mount.layers, "scratch": mount.scratch}
+        return {
+            "options": options,
+            "argv": argv,
+            "layers": mount.layers,
+            "scratch": mount.scratch,
+            "read_only": {GIT_OBJECTS: mount.git_objects},
+        }
 
     async def _supervise(self, supervisor: _Supervisor, request: dict[str, Any], stdout: Sink, stderr: Sink) -> int:
         reply: dict[str, Any] = {}

@@ -16,7 +16,7 @@ from typing import Any
 
 from ci_service.jail import namespaces
 
-MERGED = f"{namespaces.STAGE}/root/ci"
+_MERGED = f"{namespaces.ROOT}/ci"
 
 _SET_CHILD_SUBREAPER, _DETACH = 36, 2
 _OPTIONS_LIMIT = 4096  # mount(2) silently cuts its options here.
@@ -28,6 +28,7 @@ def main() -> None:
     control, setup = socket.socket(fileno=0), json.loads(sys.argv[2])
     try:
         namespaces.enter(json.loads(sys.argv[1]))
+        namespaces.mount("devpts", f"{namespaces.ROOT}/dev/pts", "devpts", options="newinstance,ptmxmode=0666")
         slirp = _start_network(setup)
         namespaces.call("prctl", _SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     except (OSError, subprocess.CalledProcessError) as error:
@@ -86,7 +87,10 @@ def _run(control: socket.socket, setup: dict[str, Any], request_file: int, stdou
         with open(request_file, "rb") as file:
             request = json.load(file)
         _mount(request["layers"], request["scratch"])
-        mounted.callback(namespaces.call, "umount2", MERGED.encode(), _DETACH)
+        mounted.callback(namespaces.call, "umount2", _MERGED.encode(), _DETACH)
+        for target, source in request["read_only"].items():
+            namespaces.bind(source, namespaces.ROOT + target)
+            mounted.callback(namespaces.call, "umount2", (namespaces.ROOT + target).encode(), _DETACH)
         status, tell_status = os.pipe()
         statuses = mounted.enter_context(open(status, "rb", buffering=0))
         seccomp = _memory_file(bytes.fromhex(setup["filter"]))
@@ -111,7 +115,7 @@ def _mount(layers: list[str], scratch: str) -> None:
     options = f"userxattr,volatile,upperdir={scratch}/upper,workdir={scratch}/work,lowerdir={':'.join(layers[::-1])}"
     if len(options) >= _OPTIONS_LIMIT:
         raise OSError(0, f"{len(layers)} layers are too many to mount")
-    namespaces.mount("overlay", MERGED, "overlay", options=options)
+    namespaces.mount("overlay", _MERGED, "overlay", options=options)
 
 
 def _memory_file(data: bytes) -> int:

@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from ci_service.workspaces.disk import Owner, in_thread, remove_tree
-from ci_service.workspaces.worktree import Worktree, difference
+from ci_service.workspaces.disk import Owner, boot_id, in_thread, remove_tree
+from ci_service.workspaces.worktree import RecentRepos, Worktree, difference
 
 _MOST_BASES = 3
 _LARGE_DIFFERENCE = 1000
@@ -23,12 +23,13 @@ class _Base:
 
 
 class Bases:
-    def __init__(self, folder: Path, mirror: Path, owner: Owner) -> None:
-        self._folder, self._mirror, self._owner = folder, mirror, owner
+    def __init__(self, folder: Path, mirror: Path, owner: Owner, recent: RecentRepos) -> None:
+        self._folder, self._mirror = folder, mirror
         self._lock = asyncio.Lock()
-        # Bases are not flushed to disk, so those from before a reboot are not trusted.
-        self._boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        self._bases = [_Base(Worktree(folder / f"base{number}", mirror, owner)) for number in range(_MOST_BASES)]
+        self._boot = boot_id()
+        self._bases = [
+            _Base(Worktree(folder / f"base{number}", mirror, owner, recent)) for number in range(_MOST_BASES)
+        ]
         for base in self._bases:
             with suppress(FileNotFoundError):
                 boot, _, sha = _marker(base).read_text().partition(" ")
@@ -46,6 +47,17 @@ class Bases:
         finally:
             base.pins -= 1
 
+    async def get_ready(self, sha: str) -> None:
+        """Moves a base ahead of need, if one is there and nobody wants it."""
+        if (
+            not self._lock.locked()
+            and any(base.sha for base in self._bases)
+            and not any(base.pins for base in self._bases)
+        ):
+            with suppress(Exception):  # The command that needs it meets the same error, and reports it.
+                async with self.pinned(sha):
+                    pass
+
     def _showing(self, sha: str) -> _Base | None:
         return next((base for base in self._bases if base.sha and (base.sha == sha or sha in base.layers)), None)
 
@@ -57,7 +69,7 @@ class Bases:
             base = made[-1]
             change = await in_thread(lambda: difference(self._mirror, made[-1].sha, sha))
             if len(change.written) < _LARGE_DIFFERENCE or not unmade:
-                layer = Worktree(self._folder / f"{base.tree.root.name}-{sha}", self._mirror, self._owner)
+                layer = replace(base.tree, root=self._folder / f"{base.tree.root.name}-{sha}")
                 await in_thread(lambda: layer.create_above(made[-1].tree, sha, change))
                 base.layers[sha] = layer.root
                 return base

@@ -1,8 +1,10 @@
 """A workspace's first layer: the part of `.git` that belongs to one run rather than to the commit."""
 
+import secrets
+from dataclasses import dataclass
 from pathlib import Path
 
-from ci_service.workspaces.disk import Owner, all_paths, flush
+from ci_service.workspaces.disk import Owner, publish
 
 # The index's stat data comes from the base, and an overlay shows other inodes and change times.
 _CONFIG = """\
@@ -18,25 +20,39 @@ _CONFIG = """\
 """
 
 
-def write_checkout(
-    layer: Path, owner: Owner, *, sha: str, branch: str | None, refs: dict[str, str], url: str, objects: str
-) -> None:
-    """`objects` is where a command sees the mirror's."""
-    shown = {
-        name.replace("refs/heads/", "refs/remotes/origin/", name.startswith("refs/heads/")): at
-        for name, at in refs.items()
-    }
-    if branch:
-        shown[f"refs/heads/{branch}"] = sha
-    files = {
-        "HEAD": f"ref: refs/heads/{branch}\n" if branch else f"{sha}\n",
-        "config": _CONFIG.format(url=url.replace("\\", "\\\\").replace('"', '\\"')),
-        "packed-refs": "".join(f"{at} {name}\n" for name, at in sorted(shown.items())),
-        "objects/info/alternates": f"{objects}\n",
-    }
-    git = layer / "workspace/.git"
-    (git / "objects/info").mkdir(parents=True)
-    for name, text in files.items():
-        (git / name).write_text(text, encoding="utf-8", errors="surrogateescape")
-    owner.give_tree(layer)
-    flush([*layer.parents[:3], *all_paths(layer)])
+@dataclass(frozen=True)
+class Checkout:
+    """One workspace of one run."""
+
+    repo_id: int
+    run_id: str
+    workspace: str
+    sha: str
+    branch: str | None
+    url: str
+    objects: str
+    """Where a command sees the mirror's."""
+
+    def write(self, layer: Path, owner: Owner, refs: dict[str, str]) -> None:
+        shown = {_as_remote(name): at for name, at in refs.items()}
+        if self.branch:
+            shown[f"refs/heads/{self.branch}"] = self.sha
+        files = {
+            "HEAD": f"ref: refs/heads/{self.branch}\n" if self.branch else f"{self.sha}\n",
+            "config": _CONFIG.format(url=self.url.replace("\\", "\\\\").replace('"', '\\"')),
+            "packed-refs": "".join(f"{at} {name}\n" for name, at in sorted(shown.items())),
+            "objects/info/alternates": f"{self.objects}\n",
+        }
+        layer.parent.mkdir(parents=True, exist_ok=True)
+        draft = f"{layer}-{secrets.token_hex(4)}"
+        for folder in ("", "workspace", "workspace/.git", "workspace/.git/objects", "workspace/.git/objects/info"):
+            owner.make_folder(f"{draft}/{folder}")
+        for name, text in files.items():
+            with open(f"{draft}/workspace/.git/{name}", "w", encoding="utf-8", errors="surrogateescape") as file:
+                file.write(text)
+            owner.give(file.name)
+        publish(Path(draft), layer)
+
+
+def _as_remote(ref: str) -> str:
+    return f"refs/remotes/origin/{ref.removeprefix('refs/heads/')}" if ref.startswith("refs/heads/") else ref

@@ -81,6 +81,21 @@ def _sync_file_system(descriptor: int) -> None:
         raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
 
 
+def boot_id() -> str:
+    """What is not flushed is trusted only until the next boot."""
+    return Path("/proc/sys/kernel/random/boot_id").read_text()[:8]
+
+
+def publish(draft: Path, target: Path) -> None:
+    """Puts a finished folder in place, unless another thread has made the same."""
+    try:
+        draft.rename(target)
+    except OSError:
+        remove_tree(draft)
+        if not target.exists():
+            raise
+
+
 def remove_tree(root: Path | str) -> None:
     """Also folders that their owner may not enter, such as the one that an overlay leaves. Follows no link."""
     try:

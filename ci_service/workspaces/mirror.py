@@ -2,8 +2,8 @@
 
 import asyncio
 import logging
+import secrets
 import subprocess
-import tempfile
 from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ import pygit2
 from pygit2.enums import ConfigLevel, FetchPrune, FileMode, RepositoryOpenFlag
 
 from ci_service.errors import Invalid, TooLarge
-from ci_service.workspaces.disk import in_thread
+from ci_service.workspaces.disk import all_paths, flush, in_thread, publish
 from dynwf.errors import PassingFault
 
 logger = logging.getLogger(__name__)
@@ -29,6 +29,7 @@ def configure_git() -> None:
         pygit2.settings.search_path[level] = ""  # The operator's `autocrlf` must not change what gets built.
     pygit2.settings.owner_validation = False  # Bases belong to the sandbox's user.
     pygit2.settings.server_connect_timeout, pygit2.settings.server_timeout = 15_000, 120_000
+    pygit2.settings.enable_strict_hash_verification(False)  # Objects are hashed when fetched.
     pygit2.settings.enable_fsync_gitdir(True)
 
 
@@ -117,9 +118,11 @@ class Mirror:
     def _open(self) -> pygit2.Repository:
         if not self.path.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=self.path.parent) as folder, suppress(OSError):
-                pygit2.init_repository(f"{folder}/new", bare=True)
-                Path(folder, "new").rename(self.path)  # Whole or not at all; it fails if another thread was first.
+            draft = self.path.with_name(f"draft{secrets.token_hex(4)}")
+            pygit2.init_repository(draft, bare=True)
+            flush(all_paths(draft))
+            publish(draft, self.path)
+            flush(self.path.parents[:2])
         return open_repository(self.path)
 
     def _find(self, sha: str, ref: str | None) -> Commit | None:

@@ -57,7 +57,7 @@ def seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> list[
         flush(kept)
         if os.listdir(upper):
             made.append(upper.rename(layer))
-        flush([layer.parent])
+        flush(layer.parents[:3])
     return made
 
 

@@ -7,7 +7,7 @@ import stat
 from collections.abc import Sequence
 from pathlib import Path
 
-from ci_service.workspaces.disk import Owner, all_paths, flush, remove_tree
+from ci_service.workspaces.disk import Owner, all_paths, flush, publish
 from ci_service.workspaces.overlay import OPAQUE, is_opaque
 
 MOST_LAYERS = 32
@@ -27,14 +27,9 @@ def _squashed(layers: Sequence[Path], owner: Owner) -> Path:
     target = layers[0].with_name(f"s{name}")
     if not target.exists():
         draft = target.with_name(f"draft{secrets.token_hex(8)}")
-        try:
-            _merge([str(layer) for layer in reversed(layers)], draft, owner)
-            flush(all_paths(draft))
-            draft.rename(target)
-        except OSError:
-            remove_tree(draft)
-            if not target.exists():  # Else a parallel step was first.
-                raise
+        _merge([str(layer) for layer in reversed(layers)], draft, owner)
+        flush(all_paths(draft))
+        publish(draft, target)
     return target
 
 

@@ -13,13 +13,16 @@ from pathlib import Path
 from ci_service.engine.protocol import RunFailed
 from ci_service.workspaces import squashing
 from ci_service.workspaces.bases import Bases
-from ci_service.workspaces.checkout import write_checkout
-from ci_service.workspaces.disk import Owner, in_thread, remove_tree
+from ci_service.workspaces.checkout import Checkout
+from ci_service.workspaces.disk import Owner, boot_id, in_thread, remove_tree
 from ci_service.workspaces.mirror import Mirror, configure_git
 from ci_service.workspaces.sealing import seal
 from ci_service.workspaces.stacks import Stack, find_conflicts, own_changes
+from ci_service.workspaces.worktree import RecentRepos
 
 logger = logging.getLogger(__name__)
+
+_CLEAN_AFTER_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -40,12 +43,17 @@ class Workspaces:
         self._network = ThreadPoolExecutor(16, "fetch")
         self._cleaner = ThreadPoolExecutor(1, "clean")
         self._repos: dict[int, tuple[Mirror, Bases]] = {}
+        self._boot, self._recent = boot_id(), RecentRepos()
+        self._preparing: set[asyncio.Task[None]] = set()
+        self._rubbish: list[Path] = []
         for folder in ("repos", "runs", "scratch"):
             (work / folder).mkdir(parents=True, exist_ok=True)
         for leftover in (work / "scratch").iterdir():
             self._remove_later(leftover)
 
     async def close(self) -> None:
+        await asyncio.gather(*self._preparing)
+        self._remove_now()
         for mirror, _ in self._repos.values():
             await mirror.close()
         for executor in (self._network, self._cleaner):
@@ -61,34 +69,31 @@ class Workspaces:
         for folder in (f"repos/{repo_id}", *(f"runs/{run_id}" for run_id in run_ids)):
             self._remove_later(self._work / folder)
 
-    async def fork(self, repo_id: int, run_id: str, *, sha: str, branch: str | None, url: str, objects: str) -> str:
-        """Returns the new workspace's id. No file of the commit is copied."""
-        workspace, mirror = secrets.token_hex(4), self.mirror(repo_id)
-        layer = self._work / f"runs/{run_id}/{workspace}/checkout"
-        await in_thread(
-            lambda: write_checkout(
-                layer, self.owner, sha=sha, branch=branch, refs=mirror.refs(), url=url, objects=objects
-            )
-        )
-        return workspace
+    def get_ready(self, repo_id: int, sha: str) -> None:
+        """Starts on a commit's files while the code that will ask for them loads."""
+        task = asyncio.create_task(self._repo(repo_id)[1].get_ready(sha))
+        self._preparing.add(task)
+        task.add_done_callback(self._preparing.discard)
 
     @asynccontextmanager
-    async def open(self, repo_id: int, run_id: str, workspace: str, sha: str, stack: Stack) -> AsyncIterator[View]:
-        folder = f"runs/{run_id}/{workspace}"
-        layers = [f"{folder}/checkout", *(layer for layer in stack if layer.startswith(f"{folder}/"))]
-        scratch = f"scratch/{secrets.token_hex(8)}"
+    async def open(self, checkout: Checkout, stack: Stack) -> AsyncIterator[View]:
+        folder, scratch = f"runs/{checkout.run_id}/{checkout.workspace}", f"scratch/{secrets.token_hex(8)}"
+        mirror, bases = self._repo(checkout.repo_id)
 
-        def prepare() -> Sequence[Path]:
-            paths = self._existing(layers)
+        def prepare() -> list[Path]:
+            layers = self._existing([layer for layer in stack if layer.startswith(f"{folder}/")])
+            first = self._work / folder / f"git{self._boot}"
+            if not first.exists():
+                checkout.write(first, self.owner, mirror.refs())
             for name in ("", "upper", "work", "tmp"):
-                self.owner.make_folder(self._work / scratch / name)
-            return squashing.fit(paths, self.owner)
+                self.owner.make_folder(f"{self._work}/{scratch}/{name}")
+            return [first, *squashing.fit(layers, self.owner)]
 
         try:
             above = await in_thread(prepare)
-            async with self._repo(repo_id)[1].pinned(sha) as below:
+            async with bases.pinned(checkout.sha) as below:
                 lower = [self._relative(path) for path in (*below, *above)]
-                yield View(lower, scratch, f"repos/{repo_id}/mirror/objects", folder)
+                yield View(lower, scratch, self._relative(mirror.path / "objects"), folder)
         finally:
             self._remove_later(self._work / scratch)
 
@@ -123,17 +128,25 @@ class Workspaces:
         if repo_id not in self._repos:
             folder = self._work / f"repos/{repo_id}"
             mirror = Mirror(folder / "mirror", self._network)
-            self._repos[repo_id] = mirror, Bases(folder, mirror.path, self.owner)
+            self._repos[repo_id] = mirror, Bases(folder, mirror.path, self.owner, self._recent)
         return self._repos[repo_id]
 
     def _relative(self, path: Path) -> str:
         return str(path).removeprefix(f"{self._work}/")
 
     def _remove_later(self, folder: Path) -> None:
-        def remove() -> None:
-            try:
-                remove_tree(folder)
-            except Exception:
-                logger.exception("could not remove %s", folder)
+        """Not at once, when it would compete with the step's commit for the disk."""
+        if not self._rubbish:
+            asyncio.get_running_loop().call_later(_CLEAN_AFTER_SECONDS, self._remove_now)
+        self._rubbish.append(folder)
 
-        self._cleaner.submit(remove)
+    def _remove_now(self) -> None:
+        while self._rubbish:
+            self._cleaner.submit(_remove, self._rubbish.pop())
+
+
+def _remove(folder: Path) -> None:
+    try:
+        remove_tree(folder)
+    except Exception:
+        logger.exception("could not remove %s", folder)

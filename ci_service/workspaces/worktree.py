@@ -15,6 +15,7 @@ from ci_service.workspaces.disk import Owner, remove_tree
 from ci_service.workspaces.mirror import open_repository
 
 _FILE_LIMIT = 1_000_000
+_KEPT_OPEN = 8
 _PATHS_AT_ONCE = 500  # libgit2 compares each file with each path that it is given.
 _OLDEST_ZIP_TIME = 315_619_200
 _ATTRIBUTES = ".gitattributes"
@@ -91,6 +92,21 @@ def _entries(tree: pygit2.Tree | None) -> dict[str, pygit2.Object]:
     return entries
 
 
+class RecentRepos:
+    """The last few worktrees stay open, since reading a large index takes longer than the rest of a move."""
+
+    def __init__(self) -> None:
+        self._repos: dict[Path, pygit2.Repository] = {}
+
+    def take(self, root: Path) -> pygit2.Repository | None:
+        return self._repos.pop(root, None)
+
+    def keep(self, root: Path, repo: pygit2.Repository) -> None:
+        self._repos[root] = repo
+        for oldest in list(self._repos)[:-_KEPT_OPEN]:
+            self.take(oldest)
+
+
 @dataclass(frozen=True)
 class Worktree:
     """`root` becomes /ci. Its `workspace` is a repo of its own that borrows the mirror's objects."""
@@ -98,6 +114,7 @@ class Worktree:
     root: Path
     mirror: Path
     owner: Owner
+    recent: RecentRepos
 
     def create(self, sha: str) -> None:
         self._initialise()
@@ -130,6 +147,7 @@ class Worktree:
                 os.setxattr(workspace / path, "user.overlay.opaque", b"y")
 
     def _initialise(self) -> None:
+        self.recent.take(self.root)
         remove_tree(self.root)
         git = self.root / "workspace/.git"
         for folder in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"):
@@ -142,7 +160,7 @@ class Worktree:
     def _write(self, sha: str, change: Difference, *, whole: bool = False) -> None:
         workspace = self.root / "workspace"
         (workspace / ".git/HEAD").write_text(f"{sha}\n")
-        repo = open_repository(workspace)
+        repo = self.recent.take(self.root) or open_repository(workspace)
         commit, index = repo[sha].peel(pygit2.Commit), repo.index
         for path in change.replaced + change.deleted:
             if path in index:
@@ -169,3 +187,4 @@ class Worktree:
                 entry.mtime.seconds, entry.mtime.nanoseconds = modified, 0
         index.write()
         self.owner.give(workspace / ".git/index")
+        self.recent.keep(self.root, repo)
