@@ -47,6 +47,14 @@ class NonRetryableError(StepFailed):
 class PassingFault(StepFailed):
     """A fault of the platform that should pass, such as a failed fetch. It is retried by default."""
 
+    retry_after = 0.0
+
 
 class ReplayMismatch(Exception):
     """On waking, the code took another path than the journal records."""
+
+
+def failure_class(error: BaseException) -> str:
+    """The name of the nearest class on this page, which is what the journal keeps."""
+    own = (cls for cls in type(error).__mro__ if cls.__module__ == __name__ and issubclass(cls, StepFailed))
+    return next(own, StepFailed).__name__

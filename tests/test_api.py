@@ -36,6 +36,8 @@ def test_a_generated_webhook_secret_is_returned_once(service):
         ({"clone_url": "git@github.test:a/b.git"}, "must be an https://"),
         ({"clone_url": "https://user:hunter2@github.test/a/b"}, "must not hold credentials"),
         ({"clone_url": "/no/such/folder"}, "not a folder"),
+        ({"clone_url": "/" + "a" * 300}, "not a folder"),
+        ({"clone_url": "https://"}, "must be an https://"),
         ({"webhook_secrt": "hunter2"}, "webhook_secrt"),
     ],
 )

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import time
 
 import pytest
 
@@ -96,8 +97,10 @@ def test_sources_stay_older_than_what_was_built_from_them(service):
         {"source": "1"},
     )
     first = project.push().parked()
-    project.commit(files={"source": "2"})
-    project.push().parked()
+    for content in "21":  # Changed, then changed back.
+        time.sleep(1)  # Commit times are whole seconds.
+        project.commit(files={"source": content})
+        project.push().parked()
     first.send("go").output()
 
 
@@ -161,3 +164,12 @@ def test_the_mirror_stays_tidy_and_keeps_a_parked_runs_commit(service):
     assert len(list(mirrors[0].glob("objects/pack/*.pack"))) < 10
     shutil.rmtree(project.path)
     assert parked.send("go").output() == "parked"
+
+
+def test_origin_follows_a_push_of_a_known_commit(service):
+    project = service.project(_shell("git rev-parse origin/$(git branch --show-current)"))
+    project.git("checkout", "-b", "feature")
+    sha = project.commit()
+    project.push("refs/heads/feature").output()
+    project.git("branch", "--force", "main")
+    assert project.push().output() == f"{sha}\n"

@@ -59,6 +59,11 @@ def test_a_command_has_devices_terminals_and_shared_memory(either_user):
     assert run.output() == "" and run.log("a") == "hi\n"
 
 
+def test_a_made_up_workspace_is_refused(service):
+    run = service.run('await step.run("a", Workspace("00000000", change.repo, "1" * 40), "true")')
+    assert "has no commit 1111" in run.error()
+
+
 def test_output_is_streamed_while_the_command_runs(service):
     run = service.run("""
         task = asyncio.create_task(step.run("a", ws, "printf early; sleep 600"))
@@ -105,3 +110,14 @@ def test_a_huge_line_is_logged_whole(service):
     run = service.run("""await step.run("a", ws, "head -c 50000000 /dev/zero | tr '\\\\0' x")""")
     run.output()
     assert run.log("a").count("x") == 50_000_000
+
+
+def test_a_program_inside_a_script_gets_its_grace(service):
+    body = """
+        task = asyncio.create_task(step.run("deploy", ws, "bash deploy.sh; echo after"))
+        await step.wait_for_event("stop", type="stop")
+        task.cancel()
+    """
+    run = service.run(body, {"deploy.sh": "trap 'sleep 0.3; echo cleaned; exit' TERM; echo up; sleep 600 & wait"})
+    run.until_logged("up").send("stop").output()
+    assert run.log("deploy") == "up\ncleaned\n"

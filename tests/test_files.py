@@ -37,7 +37,10 @@ def test_matrix_cells_that_write_the_same_path_each_read_their_own(either_user):
     [
         ('await make("a")\nawait make("b")', "a b"),
         ('asyncio.create_task(make("a"))\nawait step.sleep("z", 0.2)', ""),
-        ('both = asyncio.gather(make("a"), make("b"))\nawait step.sleep("z", 0.2)', ""),
+        (
+            'both = asyncio.gather(make("a"), make("b"))\nawait step.sleep("z", 0.2)\nreturn (await sees(), await both)[0]',
+            "",
+        ),
         ('task = asyncio.create_task(make("a"))\nawait step.sleep("z", 0.2)\nawait task', "a"),
         ('await asyncio.gather(make("a"), asyncio.gather(make("b"), make("c")))', "a b c"),
         ('await asyncio.shield(make("a"))', "a"),
@@ -152,3 +155,55 @@ def test_awkward_files_are_kept_and_scratch_space_is_removed(either_user):
     """)
     assert run.output() == ["x", "y", "555", "0", "2"]
     wait_for(lambda: not list((either_user.data / "work/scratch").iterdir()))
+
+
+def test_a_file_deleted_before_many_layers_stays_deleted(service):
+    run = service.run("""
+        await step.run("make", ws, "mkdir out; touch out/a out/b")
+        await step.run("remove", ws, "rm out/a")
+        for n in range(34):
+            await step.run("next", ws, f"touch {n}")
+        return (await step.run("list", ws, "ls out; cp -r out /tmp")).stdout
+    """)
+    assert run.output() == "b\n"
+
+
+def test_a_later_join_keeps_an_order_that_was_settled(service):
+    run = service.run("""
+        a, b = (asyncio.create_task(step.run(name, ws, f"echo {name} > f")) for name in "ab")
+        async def after(*tasks):
+            await asyncio.gather(*tasks)
+            await step.run("next", ws, "touch $RANDOM")
+        await asyncio.gather(after(b), after(a, b), after(b))
+        return (await step.run("read", ws, "cat f")).stdout
+    """)
+    assert run.output() == "b\n"
+
+
+def test_a_join_keeps_a_branchs_own_newer_time(service):
+    run = service.run("""
+        async def branch():
+            await step.run("write", ws, "echo same > out")
+            await step.run("again", ws, "touch -d @2000000000 out")
+        await asyncio.gather(branch(), step.run("other", ws, "touch other"))
+        return (await step.run("read", ws, "stat -c %Y out")).stdout
+    """)
+    assert run.output() == "2000000000\n"
+
+
+def test_looking_at_git_does_not_undo_a_siblings_commit(service):
+    body = """
+        commit = "echo 2 > v; git -c user.name=a -c user.email=a@b commit -qam bump"
+        await asyncio.gather(step.run("commit", ws, commit), step.run("look", ws, "touch -d @1500000000 w; git status"))
+        return (await step.run("status", ws, "git status --porcelain")).stdout
+    """
+    assert service.run(body, {"v": "1", "w": ""}).output() == ""
+
+
+def test_one_steps_parallel_commands_merge_in_the_order_that_they_were_started(service):
+    run = service.run("""
+        scripts = ["sleep 0.3; echo first > f", "echo second > f"]
+        await step.do("both", lambda: asyncio.gather(*(run_in_sandbox(ws, script) for script in scripts)))
+        return await step.run("read", ws, "cat f")
+    """)
+    assert run.output()["stdout"] == "second\n"

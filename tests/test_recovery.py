@@ -126,3 +126,25 @@ def test_a_missing_layer_fails_the_run(service):
     built.parents[1].rename(service.folder / run.id)
     assert run.send("go").error().startswith("WorkspaceLost")
     assert "deployed" not in run.log()
+
+
+def test_a_lost_command_with_secrets_is_not_retried(start):
+    service = start(InProcess)
+    project = service.project('await step.run("deploy", ws, "sleep 600", secrets=["KEY"], retries=Retry(1, delay=0))')
+    project.secret("KEY", "a-secret")
+    run = project.push()
+    [command] = wait_for(lambda: _commands(service))
+    next(parent for parent in command.parents() if parent.ppid() == service.process.pid).kill()
+    assert "Interrupted" in run.error() and run.step("deploy")["attempts"] == 1
+
+
+def test_a_set_keeps_its_order_across_a_restart(start):
+    service = start(InProcess)
+    run = service.run("""
+        for cell in {(str(version), None) for version in range(12)}:
+            await step.do(cell[0], lambda: None)
+        await step.wait_for_event("go", type="go")
+    """).parked()
+    service.stop()
+    service.start()
+    run.send("go").output()

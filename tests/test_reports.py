@@ -141,3 +141,21 @@ def test_requests_fit_githubs_api_description(start):
             schema = operation["requestBody"]["content"]["application/json"]["schema"]
             jsonschema.validate(json.loads(request.content), schema | {"additionalProperties": False})
     assert len(used) == 4
+
+
+def test_a_rate_limited_comment_waits_as_long_as_it_is_told(start):
+    service = start()
+    project = service.project(COMMENT)
+    service.github.outages[project.name] = httpx.Response(429, json={"message": "x"}, headers={"retry-after": "900"})
+    run = project.pull_request().until_logged("retrying in 900 seconds")
+    service.github.outages.clear()
+    service.clock.skip(900)
+    run.output()
+
+
+def test_an_unreadable_answer_does_not_stop_later_statuses(service):
+    odd, fine = service.project("pass"), service.project("pass")
+    service.github.outages[odd.name] = httpx.Response(422, json={})
+    odd.push().output()
+    fine.push()
+    _status(fine, "Passed")

@@ -61,3 +61,15 @@ def test_another_key_stops_the_start(folder):
     service = InThread(folder, secret_key="another key")
     with pytest.raises(SetupError, match="another key"), service.http:
         service.start()
+
+
+def test_a_replaced_secret_stays_masked_in_a_run_that_had_it(service):
+    project = service.project("""
+        await step.run("login", ws, "echo $KEY > ~/.token", secrets=["KEY"])
+        await step.wait_for_event("go", type="go")
+        return (await step.run("show", ws, "cat ~/.token")).stdout
+    """)
+    project.secret("KEY", "the-old-value")
+    run = project.push().parked()
+    project.secret("KEY", "the-new-value")
+    assert run.send("go").output() == "***\n"

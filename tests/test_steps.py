@@ -186,6 +186,11 @@ def test_all_lets_every_branch_finish(service):
         ("import time; time.sleep(1)", "step.sleep"),
         ('step.do("forgotten", print)', "step 'forgotten' was never awaited"),
         ('await step.do("a", lambda: self.env.github.comment_on_pr("a/b", 1, "") and None)', "never awaited"),
+        ('asyncio.gather(step.do("a", lambda: 1 / 0)); await step.do("b", print)', "gather was never awaited"),
+        ('asyncio.create_task(step.do("a", lambda: 1 / 0)); await step.sleep("b", 0.2)', "step 'a' failed"),
+        ('self.run(event, step); await step.do("deploy", print)', "run() was never awaited"),
+        ('import os; await step.do("a", lambda: os.system("false"))', "no files, network or processes"),
+        ('open("README.md")', "no files, network or processes"),
         ('await step.do("a", 5)', "needs a function"),
         ('await step.do("a", print, retry=1)', "unknown step option 'retry'"),
         ('await step.sleep("a", "5 fortnights")', "unknown unit 'fortnights'"),
@@ -207,3 +212,32 @@ def test_the_number_of_steps_is_limited(start):
     run = start(max_steps=5).run('while True: await step.do("again", lambda: None)')
     assert "DYNWF_MAX_STEPS" in run.error()
     assert len(run.get()["steps"]) == 5
+
+
+def test_a_loop_variable_that_a_helper_reads_late_never_runs_the_wrong_cell(service):
+    run = service.run("""
+        async def cell():
+            await run_in_sandbox(ws, "sleep 0.5")
+            return await run_in_sandbox(ws, f"echo cell {v}")
+        async def sound(value):
+            await run_in_sandbox(ws, "sleep 0.5")
+            return (await run_in_sandbox(ws, f"echo {value}")).stdout
+        tasks = []
+        for v in "ab":
+            tasks += [asyncio.create_task(step.do(v, lambda: cell())), asyncio.create_task(step.do("s", lambda: sound(v)))]
+            await step.sleep("gap", 0.1)
+        return [str(outcome)[:30] for outcome in await asyncio.gather(*tasks, return_exceptions=True)]
+    """)
+    assert run.output()[:2] == ["the step's function reads `v`,", "a\n"] and "cell b" not in run.log("a")
+
+
+def test_a_blocking_step_harms_no_sibling(service):
+    run = service.run("""
+        import time
+        async def block():
+            await step.sleep("later", 0.2)
+            await step.do("blocks", lambda: print("ran") or time.sleep(4))
+        await asyncio.gather(step.run("quick", ws, "sleep 0.4", timeout=1.5), block())
+    """)
+    run.output()
+    assert run.log("blocks") == "ran\n"

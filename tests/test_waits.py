@@ -39,7 +39,7 @@ def test_early_events_are_kept_in_order_and_used_once(service):
     """)
     run.send("item", 1).send("other", 9).send("item", {"$dynwf": 2}).parked().send("start")
     wait_for(lambda: len(run.get()["steps"]) == 4)
-    assert run.parked().send("item", 3).output() == [1, {"$dynwf": "dict", "value": {"$dynwf": 2}}, 3]
+    assert run.parked().send("item", 3).output() == [1, {"$dynwf": 2}, 3]
 
 
 def test_a_cancelled_wait_consumes_no_event(service):
@@ -74,6 +74,7 @@ def test_an_approval_cannot_be_given_ahead(service):
 
 def test_a_rejection_deploys_nothing(service):
     run = service.run(GATED).parked()
+    assert run.post("events", type="deploy-approval", payload={"approved": False}).status_code == 422
     run.post("reject", comment="not today").raise_for_status()
     assert run.error().endswith("(Rejected): rejected by admin: not today")
     assert run.statuses() == {"approval": "errored"}

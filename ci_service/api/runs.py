@@ -11,6 +11,7 @@ from pydantic import Field
 from ci_service.api.models import ADMIN, Body, Page, Text, TheService, View
 from ci_service.ci import builds
 from ci_service.database import Transaction
+from ci_service.engine.json_values import plain
 from ci_service.engine.tables import Status, Verdict
 from dynwf.step import NAME_LIMIT
 
@@ -87,7 +88,7 @@ async def get_run(id: str, service: TheService) -> RunView:
             StepView(**step._asdict(), error=json.loads(step.failure)["message"] if step.failure else None)
             for step in stored.steps
         ]
-        return RunView(**builds.summary(tx, id)._asdict(), output=json.loads(stored.output or "null"), steps=steps)
+        return RunView(**builds.summary(tx, id)._asdict(), output=plain(stored.output), steps=steps)
 
     return await service.database.read(read)
 

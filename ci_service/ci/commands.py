@@ -18,14 +18,14 @@ from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed
 from ci_service.engine.steps import Step
 from ci_service.errors import Invalid
-from ci_service.sandboxes.backend import GIT_OBJECTS, WORKSPACE, Backend, Command, Mount
+from ci_service.sandboxes.backend import GIT_OBJECTS, WORKSPACE, Backend, Command, CommandLost, Mount
 from ci_service.sandboxes.capture import Capture
 from ci_service.sandboxes.masking import Secrets
 from ci_service.settings import Settings
 from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.stacks import Stacks
 from ci_service.workspaces.store import Workspaces
-from dynwf import CommandFailed, CommandResult, Workspace
+from dynwf import CommandFailed, CommandResult, Interrupted, Workspace
 
 _WORKSPACE_ID = re.compile(r"[0-9a-f]{8}")
 _RENAME_REFUSED = re.compile("EXDEV|cross-device link")
@@ -56,11 +56,14 @@ class Commands:
         self._build, self._workspaces, self._backend = build, workspaces, backend
         self._secrets, self._slots, self._settings = secrets, slots, settings
         self._stacks = Stacks()
+        self._conflicts: dict[tuple[Step, ...], list[str]] = {}
         self._known_secrets: set[str] = set()
         self._masked: Secrets | None = None
 
     async def conflicts(self, step: Step) -> list[str]:
-        return await self._workspaces.conflicts(self._stacks.branches(step))
+        if (parents := tuple(step.parents)) not in self._conflicts:
+            self._conflicts[parents] = await self._workspaces.conflicts(self._stacks.branches(step))
+        return self._conflicts[parents]
 
     @exposed
     async def run(self, attempt: Attempt, ws: Workspace, command: str | list[str], options: Options) -> CommandResult:
@@ -68,6 +71,7 @@ class Commands:
         if not command:
             raise Invalid("the command is empty")
         stack = self._stacks.before(attempt.step) + tuple(attempt.layers)
+        kept = attempt.next_layers()
         async with self._slot(attempt):
             secrets, masked = await self._secrets_for(options.secrets)
             env = {"DYNWF_RUN_ID": build.run_id, "DYNWF_SHA": ws.sha, "DYNWF_REF": build.ref, **options.env, **secrets}
@@ -79,11 +83,15 @@ class Commands:
                 mount, started = Mount(view.layers, view.scratch, view.git_objects), time.monotonic()
                 try:
                     code = await self._backend.run(request, mount, capture.on_stdout, capture.on_stderr)
+                except CommandLost as lost:
+                    if attempt.step.unsafe:
+                        raise Interrupted(f"{lost}; it had secrets, so check whether it took effect") from None
+                    raise
                 finally:
                     await capture.finish()
                 duration, ok = time.monotonic() - started, code in options.ok_codes
                 layers = await self._workspaces.seal(view)
-        (attempt.layers if ok or not options.check else attempt.failed_layers).extend(layers)
+        (kept if ok or not options.check else attempt.failed_layers).extend(layers)
         result = CommandResult(code, ok, capture.tail, duration, _stdout=capture.stdout)
         if not ok:
             _report_failure(attempt, command, result, check=options.check)
@@ -107,14 +115,13 @@ class Commands:
             self._slots.release()
 
     async def _secrets_for(self, names: list[str]) -> tuple[dict[str, str], Secrets]:
-        """Every secret that the run may have is masked, since an earlier step may have left one in a file."""
         if not names and self._masked:
             return {}, self._masked
-        grant = await self._secrets.grant(self._build)
-        if not (self._masked and self._known_secrets.issuperset(grant.values.values())):
-            self._known_secrets.update(grant.values.values())
+        grant = await self._secrets.grant(self._build, names)
+        if not (self._masked and self._known_secrets >= grant.to_mask):
+            self._known_secrets |= grant.to_mask
             self._masked = Secrets(self._known_secrets)
-        return {name: grant.take(name) for name in names}, self._masked
+        return grant.values, self._masked
 
 
 def _inside_workspace(cwd: str) -> str:

@@ -91,16 +91,16 @@ class Reports:
             await self._forge.set_status(build.repo.name, build.sha, _context(build), report.state, report.text, url)
         except RateLimited as limit:
             logger.warning("%s", limit)
-            until = self._clock.now() + max(limit.seconds, 1)
+            until = self._clock.now() + max(limit.retry_after, 1)
             while self._clock.now() < until:  # The limit is the token's, so every report waits.
                 await self._clock.wait(asyncio.Event(), until)
             return
-        except PassingFault as fault:
-            logger.warning("%s", fault)
-            due_at = self._clock.now() + min(2 ** min(report.tries, 10), _LONGEST_DELAY)
         except Refusal as error:
             logger.warning("%s", error)
             refusal = str(error)
+        except Exception as fault:  # One odd answer must not stop every later status.
+            logger.warning("%s", fault, exc_info=not isinstance(fault, PassingFault))
+            due_at = self._clock.now() + min(2 ** min(report.tries, 10), _LONGEST_DELAY)
 
         def record(tx: Transaction) -> None:
             unchanged = _UPDATE.where(reports.c.state == report.state, reports.c.text == report.text)

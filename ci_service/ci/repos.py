@@ -1,8 +1,8 @@
 """The repos that the service builds."""
 
+import os
 import re
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -97,14 +97,14 @@ def _checked_url(url: str) -> str:
     if not url.isprintable():
         raise Invalid("clone_url holds a control character")
     if url.startswith("/"):
-        if not Path(url).is_dir():
+        if not os.path.isdir(url):
             raise Invalid(f"clone_url {url!r} is not a folder on the service's machine")
         return url
     try:
         parts = urlsplit(url)
     except ValueError as error:
         raise Invalid(f"clone_url is not a URL: {error}") from None
-    if parts.scheme not in ("https", "http", "git", "file"):
+    if parts.scheme not in ("https", "http", "git", "file") or not (parts.netloc or parts.scheme == "file"):
         raise Invalid("clone_url must be an https://, http://, git:// or file:// URL, or an absolute path")
     if "@" in parts.netloc:
         raise Invalid("clone_url must not hold credentials, which commands could read; set DYNWF_GITHUB_TOKEN")

@@ -9,7 +9,7 @@ from wcmatch import glob
 
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.repos import find_repo
-from ci_service.ci.tables import secrets
+from ci_service.ci.tables import given_secrets, secrets
 from ci_service.ci.vault import Vault
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
@@ -18,6 +18,7 @@ from ci_service.errors import Invalid, NotFound, TooLarge
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
 _VALUE_LIMIT = 64 * 1024
 _OF_REPO = sa.select(secrets).where(secrets.c.repo_id == sa.bindparam("repo")).order_by(secrets.c.name)
+_GIVEN = sa.select(given_secrets).where(given_secrets.c.run_id == sa.bindparam("run"))
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,9 @@ class SecretInfo:
 
 @dataclass(frozen=True)
 class Grant:
-    """What one run may have."""
-
     values: dict[str, str]
-    refused: dict[str, str]
-
-    def take(self, name: str) -> str:
-        if name not in self.values:
-            raise Invalid(self.refused.get(name, f"the repo has no secret {name}; add it through the API"))
-        return self.values[name]
+    to_mask: set[str]
+    """All that the run may have or has had, since an earlier step may have left one in a file."""
 
 
 class SecretStore:
@@ -76,15 +71,28 @@ class SecretStore:
 
         await self._database.write(delete)
 
-    async def grant(self, build: BuildRecord) -> Grant:
-        grant = Grant({}, {})
-        for row in await self._database.rows(_OF_REPO, {"repo": build.repo.id}):
-            if _allows(row, build):
-                grant.values[row.name] = self._vault.open(row.value, f"secret {build.repo.id} {row.name}")
-            else:
-                allowed = "the default branch" if row.refs is None else ", ".join(row.refs) or "no ref"
-                grant.refused[row.name] = f"the secret {row.name} is not allowed for {build.ref}, only for {allowed}"
-        return grant
+    async def grant(self, build: BuildRecord, names: list[str]) -> Grant:
+        def take(tx: Transaction) -> Grant:
+            rows = {row.name: row for row in tx.execute(_OF_REPO, {"repo": build.repo.id})}
+            allowed = {name: (name, row.value) for name, row in rows.items() if _allows(row, build)}
+            given = {(row.name, row.value) for row in tx.execute(_GIVEN, {"run": build.run_id})}
+            for name in set(names):
+                if name not in rows:
+                    raise Invalid(f"the repo has no secret {name}; add it through the API")
+                if name not in allowed:
+                    refs = "the default branch" if rows[name].refs is None else ", ".join(rows[name].refs) or "no ref"
+                    raise Invalid(f"the secret {name} is not allowed for {build.ref}, only for {refs}")
+                if allowed[name] not in given:
+                    tx.execute(
+                        given_secrets.insert(), {"run_id": build.run_id, "name": name, "value": rows[name].value}
+                    )
+            opened = {
+                (name, sealed): self._vault.open(sealed, f"secret {build.repo.id} {name}")
+                for name, sealed in given.union(allowed.values())
+            }
+            return Grant({name: opened[allowed[name]] for name in names}, set(opened.values()))
+
+        return await (self._database.write(take) if names else self._database.read(take))
 
 
 def _allows(secret: sa.Row[Any], build: BuildRecord) -> bool:

@@ -29,6 +29,17 @@ class SecretRow(SQLModel, table=True):
     value: bytes
 
 
+class GivenSecretRow(SQLModel, table=True):
+    """A value that a run's command was given. It stays masked in that run after the secret is replaced."""
+
+    __tablename__ = "given_secrets"
+
+    id: int | None = Field(default=None, primary_key=True)
+    run_id: str = Field(index=True, foreign_key="runs.id", ondelete="CASCADE")
+    name: str
+    value: bytes
+
+
 class BuildRow(SQLModel, table=True):
     """What a CI run is for. Only the service writes it, so every rule of trust reads it and not the params."""
 
@@ -59,4 +70,4 @@ class ReportRow(SQLModel, table=True):
     tries: int
 
 
-repos, secrets, builds, reports = tables_of(RepoRow, SecretRow, BuildRow, ReportRow)
+repos, secrets, given_secrets, builds, reports = tables_of(RepoRow, SecretRow, GivenSecretRow, BuildRow, ReportRow)

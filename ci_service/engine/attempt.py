@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from ci_service.engine.bindings import Host
@@ -11,7 +11,7 @@ from ci_service.engine.protocol import Channel, Do, Failure, Invoke
 from ci_service.engine.steps import Outcome, Step
 
 _CALL_LIMIT = 1000
-_INTERRUPT_AFTER, _ABORT_SECONDS = 0.1, 2
+_PROBE_SECONDS, _ABORT_PROBES = 0.1, 20
 
 
 class Attempt:
@@ -22,10 +22,11 @@ class Attempt:
     ) -> None:
         assert isinstance(step.plan, Do)
         self.step = step
-        self.layers: list[str] = []
-        """Committed with the step if it succeeds, and then seen by the steps that await it."""
+        self._layers: list[list[str]] = []
         self.failed_layers: list[str] = []
         self.stuck = False
+        self.retry_after = 0.0
+        self._excused = False
         self._journal, self._channel, self._host, self._send = journal, channel, host, send
         self._loop = asyncio.get_running_loop()
         self._outcome: asyncio.Future[Outcome] = self._loop.create_future()
@@ -39,6 +40,16 @@ class Attempt:
     @property
     def run_id(self) -> str:
         return str(self._journal.run.id)
+
+    @property
+    def layers(self) -> list[str]:
+        """Committed with the step if it succeeds, and then seen by the steps that await it."""
+        return [layer for of_command in self._layers for layer in of_command]
+
+    def next_layers(self) -> list[str]:
+        """Where a command that starts now puts its layers, so that they lie in the order of starting."""
+        self._layers.append([])
+        return self._layers[-1]
 
     async def log(self, data: bytes) -> None:
         self._journal.log(self.step, data)
@@ -92,6 +103,10 @@ class Attempt:
     def stop(self, failure: Failure) -> None:
         self._end(Outcome(failure=failure))
 
+    def excuse(self) -> None:
+        """Another step's function is blocking the workflow's process, so this one cannot answer."""
+        self._excused = True
+
     def invoke(self, request: Invoke) -> None:
         if self._outcome.done():
             self._reply(request, Outcome(failure=Failure("NonRetryableError", "the attempt has been stopped")))
@@ -133,13 +148,15 @@ class Attempt:
     async def _abort(self) -> None:
         self._cancel_calls()
         self._send({"op": "abort", "step": self.step.call})
-        interruption = self._loop.call_later(_INTERRUPT_AFTER, self._channel.interrupt)
-        try:
-            await asyncio.wait_for(self._returned.wait(), _ABORT_SECONDS)
-        except TimeoutError:
-            self.stuck = True
-        finally:
-            interruption.cancel()
+        unanswered = 0
+        while unanswered < _ABORT_PROBES:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._returned.wait(), _PROBE_SECONDS)
+                return
+            unanswered = 0 if self._excused else unanswered + 1
+            self._excused = False
+            self._channel.interrupt()
+        self.stuck = True
 
     def _update_timer(self) -> None:
         counting = not self._outcome.done() and not 0 < self._queued == len(self._calls)
@@ -150,5 +167,11 @@ class Attempt:
             self._timer.cancel()
             self._timer, self._time_left = None, self._time_left - (self._loop.time() - self._timer_set)
 
-    def _time_out(self) -> None:
-        self.stop(Failure("StepTimeout", f"timed out after {self._timeout:g} seconds"))
+    def _time_out(self, probed: bool = False) -> None:
+        # Its last call has been answered, so it may be finished and only held up by another step. Ask first.
+        if self._calls_made and not self._calls and (self._excused or not probed):
+            self._excused = False
+            self._channel.interrupt()
+            self._timer = self._loop.call_later(_PROBE_SECONDS, self._time_out, True)
+        else:
+            self.stop(Failure("StepTimeout", f"timed out after {self._timeout:g} seconds"))

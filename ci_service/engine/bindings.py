@@ -15,6 +15,7 @@ from ci_service.engine.protocol import Failure, Invoke
 from ci_service.engine.steps import Outcome, Step
 from ci_service.errors import Refusal
 from dynwf import CommandFailed, StepFailed, values
+from dynwf.errors import PassingFault, failure_class
 
 if TYPE_CHECKING:
     from ci_service.engine.attempt import Attempt
@@ -59,7 +60,9 @@ class Host:
         except Refusal as error:
             return _refused(str(error))
         except StepFailed as error:
-            failure = msgspec.convert({"type": type(error).__name__, "message": str(error)[:4000]}, Failure)
+            failure = msgspec.convert({"type": failure_class(error), "message": str(error)[:4000]}, Failure)
+            if isinstance(error, PassingFault):
+                attempt.retry_after = max(attempt.retry_after, error.retry_after)
             if isinstance(error, CommandFailed):
                 failure.result = Raw(dump(error.result, "the command's result"))
             return Outcome(failure=failure)

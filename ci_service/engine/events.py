@@ -15,8 +15,10 @@ from ci_service.engine.lifecycle import Lifecycle
 from ci_service.engine.protocol import Failure
 from ci_service.engine.steps import Outcome, Step
 from ci_service.engine.tables import ENDED, Status, Verdict, events, steps
-from ci_service.errors import Conflict
+from ci_service.errors import Conflict, Invalid
 from dynwf import ReceivedEvent
+
+_APPROVAL = "approval"
 
 _OF_RUN = events.c.run_id == sa.bindparam("run")
 _WAITS = sa.select(steps.c.number, steps.c.name, steps.c.event_type, steps.c.wake_at).where(
@@ -39,6 +41,8 @@ class Events:
 
     async def send(self, run_id: str, type: str, payload: Any, sender: str) -> None:
         """An event that nothing waits for yet is kept."""
+        if type.endswith(_APPROVAL) and isinstance(payload, dict) and payload.get("approved") is False:
+            raise Invalid("any event of this type counts as an approval, whatever its payload; use /reject")
         text = dump(payload, "the event's payload", self._value_limit)
 
         def store(tx: Transaction) -> None:
@@ -84,7 +88,7 @@ def open_approvals(tx: Transaction, run_id: str, now: float) -> list[sa.Row[Any]
     return [
         wait
         for wait in tx.execute(_WAITS.order_by(steps.c.number), {"run": run_id})
-        if wait.event_type.endswith("approval") and wait.number not in answered and wait.wake_at > now
+        if wait.event_type.endswith(_APPROVAL) and wait.number not in answered and wait.wake_at > now
     ]
 
 

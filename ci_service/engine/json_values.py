@@ -1,10 +1,12 @@
 """Values as the JSON text that is stored and sent to isolates."""
 
+import dataclasses
 import json
+from datetime import datetime
 from typing import Any
 
 from ci_service.errors import Invalid, TooLarge
-from dynwf import values
+from dynwf import CommandResult, values
 
 _to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
@@ -27,3 +29,24 @@ def load(text: str) -> Any:
 def check_size(size: int, what: str, limit: int) -> None:
     if size > limit:
         raise TooLarge(f"{what} is {size} bytes, over the limit of {limit} (DYNWF_MAX_VALUE_BYTES)")
+
+
+def plain(text: str | None) -> Any:
+    """As JSON for people: bytes in base64, datetimes in ISO 8601, and dynwf's own types as objects."""
+    try:
+        return _plain(load(text or "null"))
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
+        return text  # Only an isolate that bypassed the SDK can have stored this.
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, CommandResult):
+        fields = dict(vars(value))
+        value = {"stdout": None if fields.pop("_stdout") is None else value.stdout, **fields}
+    elif dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_plain(item) for item in value]
+    return values.encode(value)["value"] if isinstance(value, bytes | datetime) else value

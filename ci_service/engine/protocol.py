@@ -113,6 +113,12 @@ class Idle(_Message):
     received: Count
 
 
+class Blocked(_Message):
+    """The answer to an interruption: this step's function is keeping the others from running."""
+
+    step: Count
+
+
 class Stuck(_Message):
     where: Text | None
 
@@ -127,7 +133,7 @@ class End(_Message):
     error: RunError | None = None
 
 
-Message = Call | Cancel | Result | Invoke | Abandon | Print | Unexpected | Idle | Stuck | End
+Message = Call | Cancel | Result | Invoke | Abandon | Print | Unexpected | Idle | Blocked | Stuck | End
 
 
 class Channel(Protocol):

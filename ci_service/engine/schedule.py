@@ -13,7 +13,7 @@ from ci_service.engine.steps import Outcome, Step
 from ci_service.engine.tables import Status
 
 _INTERRUPTED = Failure(
-    "Interrupted", "the service stopped while this step ran a command with secrets; check whether it took effect"
+    "Interrupted", "this step was cut off after it began a command with secrets; check whether it took effect"
 )
 
 
@@ -133,10 +133,10 @@ class Schedule:
             self.finished.append((step, outcome))
         else:
             step.failed_layers = attempt.layers + attempt.failed_layers
-            self._after_failure(step, outcome.failure)
+            self._after_failure(step, outcome.failure, attempt.retry_after)
         self._on_change()
 
-    def _after_failure(self, step: Step, failure: Failure) -> None:
+    def _after_failure(self, step: Step, failure: Failure, retry_after: float) -> None:
         delay = None if self._closing else retry_delay(step, failure)
         if step.cancelled:
             self._terminate(step)
@@ -145,6 +145,7 @@ class Schedule:
                 failure.type = "StepFailed"
             self._fail(step, failure)
         else:
+            delay = max(delay, retry_after)
             self._journal.note(
                 step, f"attempt {step.attempts} failed: {failure.message}; retrying in {delay:g} seconds"
             )

@@ -211,6 +211,10 @@ class Stretch:
             case protocol.Abandon(call, number):
                 if attempt := self._attempt(call):
                     attempt.abandon(number)
+            case protocol.Blocked(call):
+                for attempt in self._schedule.attempts.values():
+                    if attempt.step.call != call:
+                        attempt.excuse()
             case protocol.Print():
                 self._print(message)
             case protocol.Unexpected(name):

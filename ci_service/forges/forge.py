@@ -33,7 +33,7 @@ class State(StrEnum):
 class RateLimited(PassingFault):
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__(message)
-        self.seconds = seconds
+        self.retry_after = seconds
 
 
 class Forge(Protocol):

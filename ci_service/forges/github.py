@@ -61,8 +61,8 @@ def _shortened(text: str, limit: int) -> str:
 def _errors_explained(action: str) -> Iterator[None]:
     try:
         yield
-    except (httpx.HTTPError, ValueError) as error:
-        raise PassingFault(f"could not {action}: no answer from GitHub ({type(error).__name__})") from None
+    except (httpx.HTTPError, ValueError, LookupError, TypeError, AttributeError) as error:
+        raise PassingFault(f"could not {action}: no readable answer from GitHub ({type(error).__name__})") from None
     except gidgethub.HTTPException as error:
         status, headers = int(error.status_code), error.headers or {}
         message = f"could not {action}: GitHub answered {status} {error}"

@@ -14,7 +14,7 @@ WORK = f"{STAGE}/work"
 
 NEW_MOUNTS, NEW_USER, NEW_NETWORK = 0x20000, 0x10000000, 0x40000000
 _BIND, _RECURSIVE, _PRIVATE = 0x1000, 0x4000, 0x40000
-_SET_DUMPABLE = 4
+_SET_DUMPABLE, _FIXED_ADDRESSES = 4, 0x40000
 _MOUNT_SETATTR, _AT_CWD, _AT_RECURSIVE = 442, -100, 0x8000
 _READ_ONLY, _NO_SETUID, _NO_DEVICES = 1, 2, 4
 
@@ -119,9 +119,11 @@ def _with_parents(path: str) -> str:
 
 
 def main() -> None:
-    """Enters the layout in the first argument, then becomes the program in the rest."""
+    """Enters the layout in the first argument, then becomes the isolates' template, which the rest start."""
     try:
         enter(json.loads(sys.argv[1]))
+        # Before Python 3.12, None hashes by its address, and a set that holds one must keep its order on every wake.
+        _libc.personality(_FIXED_ADDRESSES)
         os.execv(sys.argv[2], sys.argv[2:])
     except OSError as error:
         sys.exit(str(error))

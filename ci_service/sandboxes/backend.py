@@ -5,11 +5,16 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from ci_service.errors import Invalid
+from dynwf.errors import PassingFault
 
 WORKSPACE, HOME = "/ci/workspace", "/ci/home"
 GIT_OBJECTS = "/ci-git"
 
 Sink = Callable[[bytes], Awaitable[None]]
+
+
+class CommandLost(PassingFault):
+    """Nobody knows how the command ended."""
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,9 @@ from ci_service.jail.helper import Helper, find_program, readable, receive
 from ci_service.jail.spares import Spares
 from ci_service.jail.syscalls import command_filter
 from ci_service.sandboxes import network
-from ci_service.sandboxes.backend import GIT_OBJECTS, Command, Mount, Sink
+from ci_service.sandboxes.backend import GIT_OBJECTS, Command, CommandLost, Mount, Sink
 from ci_service.sandboxes.toolchains import find_toolchains
 from ci_service.settings import Settings
-from dynwf import StepFailed
 
 _SPARES = 4
 _PIPE_CHUNK = 256 * 1024
@@ -97,7 +96,10 @@ class Bubblewrap:
                 options += ["--ro-bind", namespaces.ROOT + path, path]
         for name, value in {**self._toolchains.env, **command.env}.items():
             options += ["--setenv", name, value]
-        argv = ["bash", "-eo", "pipefail", "-c", command.argv] if isinstance(command.argv, str) else command.argv
+        argv = command.argv
+        if isinstance(argv, str):
+            # With a trap, bash outlives SIGTERM until the program that it runs has had its grace.
+            argv = ["bash", "-eo", "pipefail", "-c", f"trap 'exit 143' TERM; {argv}"]
         return {
             "options": options,
             "argv": argv,
@@ -131,7 +133,7 @@ class Bubblewrap:
         if "error" in reply:
             raise SetupError(f"the sandbox could not start the command: {reply['error']}")
         if "exit_code" not in reply:
-            raise StepFailed("the process that held the command's sandbox was killed")
+            raise CommandLost("the process that held the command's sandbox was killed")
         return int(reply["exit_code"])
 
 

@@ -43,6 +43,7 @@ def find_toolchains(settings: Settings, work: Path) -> Toolchains:
     path = [entry for entry in path if _is_narrow(entry, home, settings.data)]
     shown = [part for entry in path for part in _installation(entry, home)]
     env = {"PATH": os.pathsep.join(map(str, path)), "HOME": HOME, "USER": "ci", "LANG": "C.UTF-8", "CI": "true"}
+    env["GIT_OPTIONAL_LOCKS"] = "0"  # Or `git status` would rewrite the index, and clash with a sibling's commit.
     if any((entry / "rustup").exists() for entry in path):
         env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(home / ".rustup"))
         shown.append(Path(env["RUSTUP_HOME"]))

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 from ci_service.workspaces.disk import Owner, boot_id, in_thread, remove_tree
-from ci_service.workspaces.worktree import RecentRepos, Worktree, difference
+from ci_service.workspaces.worktree import RecentRepos, Worktree
 
 _MOST_BASES = 3
 _LARGE_DIFFERENCE = 1000
@@ -24,7 +25,7 @@ class _Base:
 
 class Bases:
     def __init__(self, folder: Path, mirror: Path, owner: Owner, recent: RecentRepos) -> None:
-        self._folder, self._mirror = folder, mirror
+        self._folder = folder
         self._lock = asyncio.Lock()
         self._boot = boot_id()
         self._bases = [
@@ -67,10 +68,10 @@ class Bases:
         base = next((base for base in made if not base.pins), None)
         if base is None and made:
             base = made[-1]
-            change = await in_thread(lambda: difference(self._mirror, made[-1].sha, sha))
+            change = await in_thread(partial(base.tree.difference, str(base.sha), sha))
             if len(change.written) < _LARGE_DIFFERENCE or not unmade:
                 layer = replace(base.tree, root=self._folder / f"{base.tree.root.name}-{sha}")
-                await in_thread(lambda: layer.create_above(made[-1].tree, sha, change))
+                await in_thread(partial(layer.create_above, base.tree, sha, change))
                 base.layers[sha] = layer.root
                 return base
             base = None
@@ -85,7 +86,7 @@ class Bases:
         for layer in self._folder.glob(f"{base.tree.root.name}-*"):
             remove_tree(layer)
         if old:
-            base.tree.move(sha, difference(self._mirror, old, sha))
+            base.tree.move(sha, base.tree.difference(old, sha))
         else:
             base.tree.create(sha)
         _marker(base).write_text(f"{self._boot} {sha}")

@@ -36,7 +36,7 @@ class Checkout:
     def write(self, layer: Path, owner: Owner, refs: dict[str, str]) -> None:
         shown = {_as_remote(name): at for name, at in refs.items()}
         if self.branch:
-            shown[f"refs/heads/{self.branch}"] = self.sha
+            shown[f"refs/heads/{self.branch}"] = shown[f"refs/remotes/origin/{self.branch}"] = self.sha
         files = {
             "HEAD": f"ref: refs/heads/{self.branch}\n" if self.branch else f"{self.sha}\n",
             "config": _CONFIG.format(url=self.url.replace("\\", "\\\\").replace('"', '\\"')),

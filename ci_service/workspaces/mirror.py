@@ -106,6 +106,11 @@ class Mirror:
     async def python_files(self, sha: str, folder: str, limit: int) -> dict[str, bytes]:
         return await in_thread(lambda: _python_files(self._open(), sha, folder, limit))
 
+    def check_has(self, sha: str) -> None:
+        """It blocks."""
+        if not isinstance(self._open().get(sha), pygit2.Commit):
+            raise Invalid(f"the repo's mirror has no commit {sha}; get the workspace from self.env.artifacts.fork")
+
     def refs(self) -> dict[str, str]:
         """Branches and tags. It blocks."""
         refs = (ref for ref in self._open().references.iterator() if ref.name.startswith(("refs/heads/", "refs/tags/")))

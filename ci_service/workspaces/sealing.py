@@ -7,18 +7,15 @@ from pathlib import Path
 
 from ci_service.workspaces.disk import FEW_FILES, Owner, flush
 from ci_service.workspaces.overlay import OPAQUE, is_opaque, look_up, same_content
-
-# The ending of a layer that holds only new times for unchanged files. It yields to any branch's real change.
-TOUCHED = "t"
+from ci_service.workspaces.stacks import touched_name
 
 _OWNER_READS = stat.S_IRUSR | stat.S_IXUSR
 
 
 def seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> list[Path]:
-    """Moves `upper` to `layer`, durably. Returns the layers made, lowest first: none if nothing changed."""
-    touched = layer.with_name(layer.name + TOUCHED)
+    """Moves `upper` to `layer`, durably. Returns the layers made: none if nothing changed."""
     os.chmod(upper, 0o755)
-    kept, folders = [str(upper)], []
+    kept, folders, made = [str(upper)], [], dict[Path, None]()
     # By hand and not by recursion, since a command chooses how deep its folders go.
     pending = [("", [str(path) for path in reversed(below)])]
     while pending:
@@ -36,10 +33,12 @@ def seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> list[
                 folders.append((path, mode, bool(merged) and stat.S_IMODE(shown[0][1].st_mode) == mode))
                 pending.append((path, merged))
             elif shown and same_content(entry.path, shown[0][0]):
-                # Copied up by a chmod or an open for writing. As it is, it would undo a sibling's edit.
+                # Copied up by a chmod, a touch or an open for writing. As it is, it would undo a sibling's edit.
                 if entry.stat(follow_symlinks=False).st_mtime_ns == shown[0][1].st_mtime_ns:
                     os.unlink(entry.path)
                 else:
+                    touched = layer.with_name(touched_name(layer, source=Path(shown[0][0].removesuffix(path))))
+                    made[touched] = None
                     _move_aside(upper, touched, path, owner, kept)
             elif len(kept) <= FEW_FILES:
                 kept.append(entry.path)
@@ -49,16 +48,15 @@ def seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> list[
         else:
             kept.append(f"{upper}{path}")
         if not mode & stat.S_IWUSR:
-            for root in (upper, touched):
+            for root in (upper, *made):
                 if os.path.isdir(f"{root}{path}"):
                     os.chmod(f"{root}{path}", mode)
-    made = [touched] if touched.exists() else []
     if made or os.listdir(upper):
         flush(kept)
         if os.listdir(upper):
-            made.append(upper.rename(layer))
+            made[upper.rename(layer)] = None
         flush(layer.parents[:3])
-    return made
+    return list(made)
 
 
 def _open_up(folder: os.DirEntry[str]) -> int:

@@ -14,10 +14,11 @@ from ci_service.engine.protocol import RunFailed
 from ci_service.workspaces import squashing
 from ci_service.workspaces.bases import Bases
 from ci_service.workspaces.checkout import Checkout
+from ci_service.workspaces.conflicts import find_conflicts, own_changes
 from ci_service.workspaces.disk import Owner, boot_id, in_thread, remove_tree
 from ci_service.workspaces.mirror import Mirror, configure_git
 from ci_service.workspaces.sealing import seal
-from ci_service.workspaces.stacks import Stack, find_conflicts, own_changes
+from ci_service.workspaces.stacks import Stack, arrange
 from ci_service.workspaces.worktree import RecentRepos
 
 logger = logging.getLogger(__name__)
@@ -33,6 +34,7 @@ class View:
     scratch: str
     git_objects: str
     folder: str
+    unfolded: list[Path]
 
 
 class Workspaces:
@@ -80,20 +82,24 @@ class Workspaces:
         folder, scratch = f"runs/{checkout.run_id}/{checkout.workspace}", f"scratch/{secrets.token_hex(8)}"
         mirror, bases = self._repo(checkout.repo_id)
 
+        first = self._work / folder / f"git{self._boot}"
+
         def prepare() -> list[Path]:
-            layers = self._existing([layer for layer in stack if layer.startswith(f"{folder}/")])
-            first = self._work / folder / f"git{self._boot}"
+            layers = self._existing(arrange([layer for layer in stack if layer.startswith(f"{folder}/")]))
             if not first.exists():
+                mirror.check_has(checkout.sha)
                 checkout.write(first, self.owner, mirror.refs())
             for name in ("", "upper", "work", "tmp"):
                 self.owner.make_folder(f"{self._work}/{scratch}/{name}")
-            return [first, *squashing.fit(layers, self.owner)]
+            return layers
 
         try:
-            above = await in_thread(prepare)
-            async with bases.pinned(checkout.sha) as below:
-                lower = [self._relative(path) for path in (*below, *above)]
-                yield View(lower, scratch, self._relative(mirror.path / "objects"), folder)
+            fitted = layers = await in_thread(prepare)
+            async with bases.pinned(checkout.sha) as base:
+                if len(layers) > squashing.MOST_LAYERS:
+                    fitted = await in_thread(lambda: list(squashing.fit([*base, first], layers, self.owner)))
+                mounted = [self._relative(path) for path in (*base, first, *fitted)]
+                yield View(mounted, scratch, self._relative(mirror.path / "objects"), folder, [*base, first, *layers])
         finally:
             self._remove_later(self._work / scratch)
 
@@ -102,7 +108,7 @@ class Workspaces:
         upper, layer = self._work / view.scratch / "upper", self._work / view.folder / secrets.token_hex(6)
         if not os.listdir(upper):
             return []
-        made = await in_thread(lambda: seal(upper, [self._work / path for path in view.layers], layer, self.owner))
+        made = await in_thread(lambda: seal(upper, view.unfolded, layer, self.owner))
         return [self._relative(path) for path in made]
 
     async def conflicts(self, branches: Sequence[Stack]) -> list[str]:

@@ -46,16 +46,6 @@ class Difference:
     new_folders: list[str] = field(default_factory=list)
 
 
-def difference(mirror: Path, old: str | None, new: str) -> Difference:
-    repo = open_repository(mirror)
-    trees = repo[old].peel(pygit2.Tree) if old else None, repo[new].peel(pygit2.Tree)
-    found = _compare(*trees, everything=False)
-    # Attributes decide how any file is written, its line endings for one.
-    if old and any(path.endswith(_ATTRIBUTES) for path in found.written + found.deleted):
-        return _compare(*trees, everything=True)
-    return found
-
-
 def _compare(old_top: pygit2.Tree | None, new_top: pygit2.Tree, *, everything: bool) -> Difference:
     found, pending = Difference(), [("", old_top, new_top)]
     while pending:
@@ -92,6 +82,11 @@ def _entries(tree: pygit2.Tree | None) -> dict[str, pygit2.Object]:
     return entries
 
 
+def _time_of(commit: pygit2.Commit) -> int:
+    """No file is newer than its commit, or `make` would rebuild after a base has moved away and back."""
+    return max(min(commit.commit_time, int(time.time())), _OLDEST_ZIP_TIME)
+
+
 class RecentRepos:
     """The last few worktrees stay open, since reading a large index takes longer than the rest of a move."""
 
@@ -116,10 +111,31 @@ class Worktree:
     owner: Owner
     recent: RecentRepos
 
+    def difference(self, old: str, new: str) -> Difference:
+        """What must be written to turn this worktree, which is at `old`, into `new`."""
+        repo = open_repository(self.mirror)
+        before, after = repo[old].peel(pygit2.Commit), repo[new].peel(pygit2.Commit)
+        found = _compare(before.tree, after.tree, everything=False)
+        # Attributes decide how any file is written, its line endings for one.
+        if any(path.endswith(_ATTRIBUTES) for path in found.written + found.deleted):
+            return _compare(before.tree, after.tree, everything=True)
+        if after.commit_time < before.commit_time:
+            written, latest = set(found.written), _time_of(after)
+            files = _compare(None, after.tree, everything=True).written
+            newer = [
+                path
+                for path in files
+                if path not in written and os.lstat(f"{self.root}/workspace/{path}").st_mtime > latest
+            ]
+            found.written += newer
+            found.replaced += newer
+        return found
+
     def create(self, sha: str) -> None:
         self._initialise()
         self.owner.make_folder(self.root / "home")
-        self._write(sha, difference(self.mirror, None, sha), whole=True)
+        tree = open_repository(self.mirror)[sha].peel(pygit2.Tree)
+        self._write(sha, _compare(None, tree, everything=True), whole=True)
 
     def move(self, sha: str, change: Difference) -> None:
         for path in change.replaced + change.deleted:
@@ -174,8 +190,7 @@ class Worktree:
                 repo.checkout_tree(commit, strategy=_STRATEGY, paths=names)
         if whole:
             repo.checkout_tree(commit, strategy=_STRATEGY)
-        # A file gets its commit's time, or `make` would rebuild after a base has moved away and back.
-        modified = max(min(commit.commit_time, int(time.time())), _OLDEST_ZIP_TIME)
+        modified = _time_of(commit)
         for path in change.new_folders:
             (workspace / path).mkdir(exist_ok=True)
             self.owner.give(workspace / path)

@@ -39,20 +39,23 @@ class Attempt:
     name: str
     channel: Channel
     value_limit: int
+    captured: Captured
+    dropped: str | None = None
     _over: bool = False
     _calls: dict[Pending[Any], str] = field(default_factory=dict)
     _replies: dict[int, asyncio.Future[Any]] = field(default_factory=dict)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
-    async def run(self, fn: Callable[..., Any], captured: Captured, context: StepContext) -> Message:
+    async def run(self, fn: Callable[..., Any], context: StepContext) -> Message:
         """Returns the `value` or the `failure`."""
         try:
-            captured.check()
+            self.captured.check()
             result = fn(context) if _takes_context(fn) else fn()
             while inspect.isawaitable(result):
                 result = await result
-            if inspect.iscoroutinefunction(fn):  # It may have read its variables at any point.
-                captured.check()
+            self.captured.check(begun=True)
+            if self.dropped:
+                raise NonRetryableError(self.dropped)
             value = encode_within(self.value_limit, "the step's result", result)
             for call, label in self._calls.items():
                 if never_started(call):
@@ -69,6 +72,7 @@ class Attempt:
             sys.stdout.flush()
 
     def invoke(self, binding: str, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pending[Any]:
+        self.captured.check(begun=True)
         label = "run_in_sandbox" if binding == "sandbox" else f"self.env.{binding}.{method}"
         arguments = encode_within(self.value_limit, f"the arguments of {label}", [args, kwargs])
         call = self._call({"binding": binding, "method": method, "arguments": arguments})

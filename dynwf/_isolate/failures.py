@@ -1,5 +1,6 @@
 """Exceptions on their way to and from the journal, told in the tenant's own files and lines."""
 
+import errno
 import traceback
 from collections.abc import Iterable
 from types import FrameType
@@ -9,7 +10,10 @@ from dynwf import errors, values
 from dynwf._isolate.channel import Message
 from dynwf._isolate.modules import LoadError, is_tenant_code
 
+NO_EFFECTS = "a workflow has no files, network or processes of its own; use a command or a binding"
+
 _MESSAGE_LIMIT = 4000
+_REFUSED = (errno.EPERM, errno.ENOENT, errno.EROFS)
 _CLASSES: dict[str, Any] = {
     name: cls for name, cls in vars(errors).items() if isinstance(cls, type) and issubclass(cls, errors.StepFailed)
 }
@@ -37,14 +41,14 @@ def _describe(error: BaseException) -> str:
         return "MemoryError: the workflow passed its memory limit (DYNWF_ISOLATE_MEMORY_BYTES)"
     if isinstance(error, errors.StepFailed | LoadError):
         return str(error)[:_MESSAGE_LIMIT]
-    return f"{type(error).__name__}: {error}".removesuffix(": ")[:_MESSAGE_LIMIT]
+    hint = f" ({NO_EFFECTS})" if isinstance(error, OSError) and error.errno in _REFUSED else ""
+    return f"{type(error).__name__}: {error}".removesuffix(": ")[:_MESSAGE_LIMIT] + hint
 
 
 def to_failure(error: BaseException) -> Message:
     """Why an attempt failed."""
     error = _first(error)
-    kind = next((cls.__name__ for cls in type(error).__mro__ if _CLASSES.get(cls.__name__) is cls), "StepFailed")
-    failure = {"type": kind, "message": _describe(error), "where": _place_raised(error)}
+    failure = {"type": errors.failure_class(error), "message": _describe(error), "where": _place_raised(error)}
     if isinstance(error, errors.CommandFailed):
         failure["result"] = values.encode(error.result)
     return failure

@@ -6,9 +6,12 @@ alone passes nothing on, so the lineage never depends on which branch was quicke
 
 import asyncio
 import itertools
+import sys
+import traceback
 from collections.abc import Generator, Iterable, Iterator
 from typing import Any, NamedTuple, Self
 
+from dynwf._isolate.failures import place_of
 from dynwf.bindings import current_attempt
 
 _gather, _shield, _wait = asyncio.gather, asyncio.shield, asyncio.wait
@@ -34,14 +37,21 @@ class Lineage(NamedTuple):
             yield step
 
 
+# The workflow's tasks and gathers that it has neither awaited, asked about nor cancelled.
+unheeded: "dict[_Traced, None]" = {}
+
+
 class _Traced(asyncio.Future[Any]):
     # Steps' functions do not run on a replay, so their tasks must not use up the workflow's numbers.
     _outside, _inside = itertools.count(), itertools.count()
     lineage = Lineage()
+    made_at: str | None = None
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         self = super().__new__(cls)
         self._number = next(cls._inside if current_attempt.get() else cls._outside)
+        if current_task() and not current_attempt.get():
+            unheeded[self] = None
         return self
 
     _number: int
@@ -50,6 +60,7 @@ class _Traced(asyncio.Future[Any]):
         return self._number
 
     def __await__(self) -> Generator[Any, None, Any]:
+        _heed([self])
         try:
             return (yield from super().__await__())
         finally:
@@ -58,8 +69,17 @@ class _Traced(asyncio.Future[Any]):
     __iter__ = __await__
 
     def result(self) -> Any:
+        _heed([self])
         _inherit([self])
         return super().result()
+
+    def exception(self) -> BaseException | None:
+        _heed([self])
+        return super().exception()
+
+    def cancel(self, msg: Any = None) -> bool:
+        _heed([self])
+        return super().cancel(msg)
 
 
 class Task(_Traced, asyncio.Task[Any]):
@@ -78,6 +98,11 @@ class Task(_Traced, asyncio.Task[Any]):
 def current_task() -> Task | None:
     task = asyncio.current_task()
     return task if isinstance(task, Task) else None
+
+
+def _heed(futures: Iterable[Any]) -> None:
+    for future in futures:
+        unheeded.pop(future, None)
 
 
 def _lineage_of(futures: Iterable[asyncio.Future[Any]]) -> Lineage:
@@ -103,9 +128,12 @@ class _Join(_Traced):
     def __init__(self, inner: asyncio.Future[Any], branches: list[asyncio.Future[Any]]) -> None:
         super().__init__()
         self._inner, self._branches = inner, branches
+        self.made_at = place_of(traceback.walk_stack(sys._getframe()))
+        _heed(branches)
         inner.add_done_callback(self._finish)
 
     def cancel(self, msg: Any = None) -> bool:
+        _heed([self])
         return not self.done() and (self._inner.cancel(msg) or super().cancel(msg))
 
     def _finish(self, inner: asyncio.Future[Any]) -> None:
@@ -131,6 +159,8 @@ def shield(awaitable: Any) -> asyncio.Future[Any]:
 
 
 async def wait(futures: Any, **options: Any) -> Any:
+    futures = list(futures)
+    _heed(futures)
     done, pending = await _wait(futures, **options)
     _inherit(done)
     return done, pending

@@ -14,10 +14,11 @@ from typing import Any, NoReturn
 
 from dynwf import values
 from dynwf._isolate import failures
-from dynwf._isolate.attempt import Attempt, encode_within, never_started
+from dynwf._isolate.attempt import Attempt, encode_within
 from dynwf._isolate.channel import Channel, Message
 from dynwf._isolate.determinism import World
-from dynwf._isolate.lineage import current_task
+from dynwf._isolate.forgotten import Forgotten
+from dynwf._isolate.lineage import Lineage, current_task
 from dynwf._isolate.loop import Loop
 from dynwf._isolate.modules import LoadError, Modules
 from dynwf._isolate.output import Output
@@ -49,11 +50,12 @@ class Session:
         self.output = Output(self._print)
         self._channel, self._world, self._loop = channel, world, Loop()
         self._counts: Counter[str] = Counter()
-        self._unstarted: dict[_Step, Pending[Any]] = {}
+        self._forgotten = Forgotten()
         self._steps: list[_Step] = []
         self._outcomes: dict[tuple[str, int], asyncio.Future[Message]] = {}
         self._attempts: dict[int, tuple[Attempt, asyncio.Task[Message]]] = {}
         self._position = self._value_limit = 0
+        self._last_join: tuple[Lineage | None, list[int]] = None, []
         self._main = ""
         self._ended = False
 
@@ -84,8 +86,11 @@ class Session:
             return
         if {"op": "abort", "step": attempt.step} in self._channel.peek():
             raise asyncio.CancelledError
+        self._channel.send({"op": "blocked", "step": attempt.step})
+        self._channel.flush()
 
     def _on_start(self, message: Message) -> None:
+        self._forgotten.install()
         self._world.begin(message["seed"], message["time"])
         self._value_limit = message["value_limit"]
         self._loop.create_task(self._run(message))
@@ -102,7 +107,7 @@ class Session:
             if not asyncio.iscoroutine(running):
                 raise LoadError(f"{self._main}:{workflow.run.__code__.co_firstlineno}: `run` must be `async def`")
             output = await running
-            self._check_all_awaited()
+            self._forgotten.check_at_end({task.get_coro() for task in self._loop.tasks[None]})
             ending = {"value": encode_within(self._value_limit, "the run's output", output)}
         except BaseException as error:
             sys.stderr.write(failures.format_traceback(error))
@@ -110,13 +115,6 @@ class Session:
         self.output.flush()
         self._ended = True
         self._channel.send({"op": "end", **ending})
-
-    def _check_all_awaited(self) -> None:
-        """A forgotten `await` must not turn a run green."""
-        in_tasks = {task.get_coro() for task in self._loop.tasks[None]}
-        for step, coroutine in self._unstarted.items():
-            if never_started(coroutine) and coroutine not in in_tasks:
-                raise LoadError(f"{step.where}: step {step.name!r} was never awaited, so it did not run")
 
     def _submit(self, name: str, plan: Message, fn: Callable[..., Any] | None = None) -> Pending[Any]:
         if outer := current_attempt.get():
@@ -127,16 +125,20 @@ class Session:
         self._counts[name] += 1
         body = _Body(fn, Captured(fn), contextvars.copy_context()) if fn else None
         step = _Step(name, self._counts[name], failures.place_of(traceback.walk_stack(sys._getframe())), body)
-        coroutine = self._unstarted[step] = self._await_outcome(step, plan)
+        coroutine = self._await_outcome(step, plan)
+        self._forgotten.unstarted[step] = coroutine, f"{step.where}: step {name!r}"
         return coroutine
 
     async def _await_outcome(self, step: _Step, plan: Message) -> Any:
-        del self._unstarted[step]
+        del self._forgotten.unstarted[step]
+        self._forgotten.check()
         task = current_task()
         if task is None or current_attempt.get():
             raise RuntimeError(f"step {step.name!r} must be awaited by the workflow's own code, outside any step")
         before, number, step.place = task.lineage, len(self._steps), task.next_place()
-        after = sorted(before.latest(), key=lambda earlier: self._steps[earlier].place)
+        if before is not self._last_join[0]:  # The branches of a gather all start from one.
+            self._last_join = before, sorted(before.latest(), key=lambda earlier: self._steps[earlier].place)
+        after = self._last_join[1]
         self._steps.append(step)
         outcome = self._outcomes[step.name, step.count] = self._loop.create_future()
         self._channel.send({"op": "call", "name": step.name, "count": step.count, "after": after, "plan": plan})
@@ -164,11 +166,11 @@ class Session:
         self._channel.flush()  # The function may block, and the engine should know all that came before.
         step = self._steps[message["step"]]
         assert step.body
-        attempt = Attempt(message["step"], step.name, self._channel, self._value_limit)
+        attempt = Attempt(message["step"], step.name, self._channel, self._value_limit, step.body.captured)
         context = step.body.context.copy()
         context.run(current_attempt.set, attempt)
         about = StepContext(step.name, message["attempt"], message["idempotency_key"])
-        task = context.run(self._loop.create_task, attempt.run(step.body.fn, step.body.captured, about))
+        task = context.run(self._loop.create_task, attempt.run(step.body.fn, about))
         self._attempts[attempt.step] = attempt, task
         task.add_done_callback(lambda task: self._attempt_ended(attempt, task.result()))
 

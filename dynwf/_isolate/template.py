@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from dynwf._isolate import determinism, lineage
 from dynwf._isolate.channel import Channel
+from dynwf._isolate.failures import NO_EFFECTS
 from dynwf._isolate.session import Session
 
 _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _INSTRUCTION_SIZE = 22, 2, 8
@@ -28,6 +29,7 @@ def main() -> None:
     prctl = ctypes.CDLL(None, use_errno=True).prctl
     world = determinism.install()
     lineage.install()
+    os.system = _refuse_system  # It reports a refusal as an exit status, which a step would take for its result.
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
     control.send(b"ready")
@@ -43,6 +45,10 @@ def main() -> None:
             finally:
                 os._exit(1)
         os.close(descriptors[0])
+
+
+def _refuse_system(command: object) -> NoReturn:
+    raise RuntimeError(NO_EFFECTS)
 
 
 def _drop_everything_but(descriptor: int, memory_limit: int) -> None:

@@ -1,4 +1,4 @@
-"""Runs, steps, events and logs; repos, secrets, builds and reports."""
+"""The first tables."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -74,6 +74,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("events_by_step", "events", ["run_id", "step", "type", "id"], unique=False)
+    op.create_table(
+        "given_secrets",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("value", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_given_secrets_run_id"), "given_secrets", ["run_id"], unique=False)
     op.create_table(
         "logs",
         sa.Column("id", sa.Integer(), nullable=False),
