@@ -4,18 +4,17 @@ import math
 import os
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Protocol
 
+from benchmarks.bench import Bench
 from benchmarks.buildbot_service import start_buildbot
 from benchmarks.dynwf_service import Dynwf, pipeline, start_dynwf
 from benchmarks.footprint import footprint, overlays
 from benchmarks.repos import MARKER, Commands, Push, Repo
 from benchmarks.server import checked
 from benchmarks.table import Change, Row, Timing
-from benchmarks.waiting import BenchmarkError, Machine, wait_for
+from benchmarks.waiting import BenchmarkError, wait_for
 
 WARM_UPS = 2  # the first build clones, and the second is the first to fetch
 TRUE_STEPS = 20
@@ -33,13 +32,6 @@ class System(Protocol):
 
     def output(self, run: str, step: str) -> str:
         """What the step's command printed."""
-
-
-@dataclass(frozen=True)
-class Bench:
-    home: Path
-    rounds: int
-    machine: Machine
 
 
 def builds(bench: Bench) -> list[Row]:

@@ -3,6 +3,7 @@
 import os
 import secrets
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +13,7 @@ import httpx
 
 from benchmarks.repos import REF, Commands, Push, Repo
 from benchmarks.server import checked, connect, free_port, serve
+from benchmarks.tenants import Tenants
 from benchmarks.waiting import BenchmarkError, wait_for
 from benchmarks.webhooks import deliver
 
@@ -39,9 +41,11 @@ def pipeline(commands: Commands, *, approve_before: str | None = None) -> str:
 class Dynwf:
     name = "dynwf"
 
-    def __init__(self, http: httpx.Client, pid: int) -> None:
+    def __init__(self, http: httpx.Client, pid: int, start_up_seconds: float) -> None:
         self.http = http
         self.pid = pid
+        self.start_up_seconds = start_up_seconds
+        self.tenants = Tenants(self.name, http)
         self._secret = secrets.token_hex()
 
     def add(self, repo: Repo) -> None:
@@ -64,6 +68,14 @@ class Dynwf:
     def approve(self, run: str) -> None:
         checked(self.http.post(f"/api/v1/runs/{run}/approve", json={}))
 
+    def send_event(self, run: str, type: str, payload: object) -> None:
+        checked(self.http.post(f"/api/v1/runs/{run}/events", json={"type": type, "payload": payload}))
+
+    def has_ended(self, tenant: str, run: str) -> bool:
+        """Asks the tenant's list, which is cheap however many steps the run has."""
+        listed = checked(self.http.get("/api/v1/runs", params={"tenant": tenant, "limit": 1000})).json()["items"]
+        return any(item["id"] == run and item["finished_at"] for item in listed)
+
     def is_parked(self, run: str) -> bool:
         """Whether the run waits at its approval, rather than for a slot on the way there."""
         found = self._get(run)
@@ -80,22 +92,21 @@ class Dynwf:
         return found
 
 
+def database(home: Path) -> Path:
+    return home / "data" / "dynwf.db"
+
+
 @contextmanager
 def start_dynwf(home: Path) -> Iterator[Dynwf]:
-    home.mkdir(parents=True)
+    """Carries on with the data in `home`, if it has any."""
+    home.mkdir(parents=True, exist_ok=True)
     port, token = free_port(), secrets.token_hex()
     # The caller's own settings could point the benchmark at a real database or forge.
     env = {name: value for name, value in os.environ.items() if not name.startswith("DYNWF_")}
     env["DYNWF_ADMIN_TOKEN"] = token
     program = Path(sys.executable).with_name("dynwf")
-    with (
-        connect(port, {"Authorization": f"Bearer {token}"}) as http,
-        serve(
-            [program, "serve", "--data", home / "data", "--port", str(port)],
-            log=home / "output.log",
-            http=http,
-            health="/healthz",
-            env=env,
-        ) as pid,
-    ):
-        yield Dynwf(http, pid)
+    argv: list[str | Path] = [program, "serve", "--data", home / "data", "--port", str(port)]
+    with connect(port, {"Authorization": f"Bearer {token}"}) as http:
+        start = time.perf_counter()
+        with serve(argv, log=home / "output.log", http=http, health="/healthz", env=env) as pid:
+            yield Dynwf(http, pid, time.perf_counter() - start)

@@ -5,12 +5,13 @@ import sys
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+TOOLS = HERE.parent / ".tools"
 
 
 def install(peer: str) -> Path:
     """Install `requirements-PEER.txt` unless that was already done, and return the environment's `bin` folder."""
     requirements = HERE / f"requirements-{peer}.txt"
-    home = HERE.parent / ".tools" / f"benchmark-{peer}"
+    home = TOOLS / f"benchmark-{peer}"
     receipt = home / "installed.txt"
     if not receipt.exists() or receipt.read_text() != requirements.read_text():
         subprocess.run([sys.executable, "-m", "venv", "--clear", home], check=True)

@@ -11,6 +11,7 @@ import httpx
 from benchmarks.waiting import BenchmarkError, wait_for
 
 HOST = "127.0.0.1"
+START_POLL_SECONDS = 0.02  # short, because start-up is one of the figures
 
 
 def free_port() -> int:
@@ -48,7 +49,7 @@ def serve(
             return False
 
     try:
-        wait_for(f"{name} to start", healthy, timeout=90)
+        wait_for(f"{name} to start", healthy, timeout=90, poll=START_POLL_SECONDS)
         yield process.pid
     except Exception as error:
         error.add_note(f"The end of {name}'s log:\n{log.read_text(errors='replace')[-2000:]}")

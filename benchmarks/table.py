@@ -17,15 +17,21 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class Rate:
+    label: str
+    per_second: Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
 class Change:
     """One of dynwf's quantities, before and after some work."""
 
     label: str
-    before: int
-    after: int
+    before: float
+    after: float
 
 
-Row = Timing | Change
+Row = Timing | Rate | Change
 
 
 def p90(samples: Sequence[float]) -> float:
@@ -33,24 +39,44 @@ def p90(samples: Sequence[float]) -> float:
     return sorted(samples)[math.ceil(len(samples) * 9 / 10) - 1]
 
 
-def table(sections: Sequence[Sequence[Row]], *, peer: str, caption: str) -> Table:
+def table(sections: Sequence[Sequence[Row]], *, peers: Sequence[str], caption: str) -> Table:
     result = Table("", box=box.SIMPLE_HEAD, caption=caption, caption_justify="left")
-    for heading in ("dynwf\nmedian", "dynwf\np90", f"{peer}\nmedian", f"{peer}\np90", f"{peer}\n/ dynwf"):
+    headings = ["dynwf\nmedian", "dynwf\np90"]
+    for peer in peers:
+        headings += [f"{peer}\nmedian", f"{peer}\np90", f"{peer}\nratio"]
+    for heading in headings:
         result.add_column(heading, justify="right", no_wrap=True)
     for rows in sections:
         for row in rows:
-            result.add_row(row.label, *_cells(row, peer), end_section=row is rows[-1])
+            result.add_row(row.label, *_cells(row, peers), end_section=row is rows[-1])
     return result
 
 
-def _cells(row: Row, peer: str) -> list[str]:
+def _cells(row: Row, peers: Sequence[str]) -> list[str]:
     if isinstance(row, Change):
         return [f"{row.before} → {row.after}"]
-    ours, theirs = row.seconds["dynwf"], row.seconds.get(peer)
-    if theirs is None:
-        return _summary(ours)
-    return [*_summary(ours), *_summary(theirs), f"{statistics.median(theirs) / statistics.median(ours):.2f}x"]
+    if isinstance(row, Rate):
+        # As seconds for each, so that the p90 and the ratio mean the same in every row.
+        seconds: Mapping[str, Sequence[float]] = {
+            name: [1 / rate for rate in rates] for name, rates in row.per_second.items()
+        }
+        show = _per_second
+    else:
+        seconds, show = row.seconds, _milliseconds
+    ours = seconds["dynwf"]
+    cells = [show(statistics.median(ours)), show(p90(ours))]
+    for peer in peers:
+        if theirs := seconds.get(peer):
+            median = statistics.median(theirs)
+            cells += [show(median), show(p90(theirs)), f"{median / statistics.median(ours):.2f}x"]
+        else:
+            cells += ["", "", ""]
+    return cells
 
 
-def _summary(samples: Sequence[float]) -> list[str]:
-    return [f"{seconds * 1000:.1f} ms" for seconds in (statistics.median(samples), p90(samples))]
+def _milliseconds(seconds: float) -> str:
+    return f"{seconds * 1000:.{2 if seconds < 0.01 else 1}f} ms"
+
+
+def _per_second(seconds: float) -> str:
+    return f"{1 / seconds:.0f}/s"

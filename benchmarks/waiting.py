@@ -17,11 +17,11 @@ class BenchmarkError(Exception):
     """A system did not do the work, so there is no figure to report."""
 
 
-def wait_for(what: str, probe: Callable[[], T | None], timeout: float = 600) -> T:
+def wait_for(what: str, probe: Callable[[], T | None], timeout: float = 600, *, poll: float = POLL_SECONDS) -> T:
     """Return the probe's first true answer. Timings come from the commands' own clocks, so polling can be slow."""
     deadline = time.monotonic() + timeout
     while time.monotonic() < deadline:
-        time.sleep(POLL_SECONDS)
+        time.sleep(poll)
         if answer := probe():
             return answer
     raise BenchmarkError(f"Waited {timeout:g} s for {what}.")
