@@ -31,3 +31,13 @@ class Invalid(Refusal):
 
 class SetupError(Refusal):
     """The machine or a setting keeps the service from working. The message says how to fix it."""
+
+
+class BadSource(Invalid):
+    def __init__(self, message: str, line: int | None) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class TenantFailed(Refusal):
+    """A tenant's own code gave no answer."""

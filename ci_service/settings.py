@@ -56,6 +56,8 @@ class Settings(BaseSettings):
     max_steps: PositiveInt = 25_000
     max_wait_seconds: PositiveFloat = 365 * 86400
     max_log_bytes: PositiveInt = 256 * MIB
+    keep_runs_days: PositiveFloat = 30
+    keep_files_days: PositiveFloat = 7
     isolate_memory_bytes: int = Field(256 * MIB, ge=64 * MIB)
     isolate_cpu_seconds: PositiveFloat = 30
 

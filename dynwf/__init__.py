@@ -1,6 +1,6 @@
 """Everything that a pipeline imports. This package needs only the standard library."""
 
-from dynwf.bindings import Env
+from dynwf.bindings import Env, InstanceStatus, WorkflowInstance
 from dynwf.change import Change, PullRequest
 from dynwf.commands import run_in_sandbox, summarise
 from dynwf.durations import Duration
@@ -15,6 +15,7 @@ from dynwf.errors import (
     StepFailed,
     StepTimeout,
 )
+from dynwf.http import Request, Response
 from dynwf.records import CommandResult, ReceivedEvent, Retry, StepContext, Workspace
 from dynwf.step import WorkflowStep
 
@@ -25,18 +26,22 @@ __all__ = [
     "Duration",
     "Env",
     "EventTimeout",
+    "InstanceStatus",
     "Interrupted",
     "NonRetryableError",
     "PullRequest",
     "ReceivedEvent",
     "Rejected",
     "ReplayMismatch",
+    "Request",
+    "Response",
     "Retry",
     "StepContext",
     "StepFailed",
     "StepTimeout",
     "WorkflowEntrypoint",
     "WorkflowEvent",
+    "WorkflowInstance",
     "WorkflowStep",
     "Workspace",
     "run_in_sandbox",

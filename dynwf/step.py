@@ -17,12 +17,15 @@ NAME_LIMIT = 256
 
 
 class Submit(Protocol):
-    def __call__(self, name: str, plan: dict[str, Any], fn: Callable[..., Any] | None = None) -> Pending[Any]: ...
+    def __call__(self, name: str, plan: dict[str, Any], *functions: Callable[..., Any]) -> Pending[Any]:
+        """`functions` are the step's own and its rollback, if it has them."""
 
 
 class StepOptions(TypedDict, total=False):
     retries: int | Retry | None
     timeout: Duration
+    rollback: Callable[[Any], Any] | None
+    concurrency: str | None
 
 
 class RunOptions(StepOptions, CommandOptions, total=False):
@@ -61,7 +64,15 @@ class WorkflowStep:
         if (retries := options.get("retries")) is not None:
             retry = retries if isinstance(retries, Retry) else Retry(retries)
             plan["retry"] = {"limit": retry.limit, "delay": self._wait(retry.delay), "backoff": retry.backoff}
-        return self._submit(_checked("name", name), plan, fn)
+        if (key := options.get("concurrency")) is not None:
+            plan["concurrency"] = _checked("concurrency key", key)
+        if (rollback := options.get("rollback")) is None:
+            return self._submit(_checked("name", name), plan, fn)
+        if not callable(rollback):
+            raise TypeError(
+                f"the rollback of step {name!r} must be a function of its result; put `lambda result:` in front"
+            )
+        return self._submit(_checked("name", name), {**plan, "rollback": True}, fn, rollback)
 
     def run(self, name: str, ws: Workspace, command: Command, **options: Unpack[RunOptions]) -> Pending[CommandResult]:
         """A step that runs one command."""

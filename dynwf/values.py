@@ -6,12 +6,15 @@ import math
 from datetime import datetime
 from typing import Any
 
+from dynwf.bindings import WorkflowInstance
 from dynwf.change import Change, PullRequest
 from dynwf.records import CommandResult, ReceivedEvent, Workspace
 
 _TAG = "$dynwf"
 _DEPTH_LIMIT = 100
-_RECORDS: dict[str, Any] = {cls.__name__: cls for cls in (Change, CommandResult, PullRequest, ReceivedEvent, Workspace)}
+_RECORDS: dict[str, Any] = {
+    cls.__name__: cls for cls in (Change, CommandResult, PullRequest, ReceivedEvent, WorkflowInstance, Workspace)
+}
 
 
 def encode(value: Any, depth: int = 0) -> Any:

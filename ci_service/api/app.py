@@ -2,7 +2,7 @@
 
 from fastapi import FastAPI, HTTPException
 
-from ci_service.api import problems, repos, runs, webhooks
+from ci_service.api import problems, repos, runs, stream, tenants, webhooks
 from ci_service.api.guard import Guard
 from ci_service.service.wiring import Service
 
@@ -12,12 +12,12 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(Guard, service=service)
     problems.install(app)
-    for router in (webhooks.router, runs.router, repos.router):
+    for router in (webhooks.router, tenants.router, stream.router, runs.router, repos.router):
         app.include_router(router)
 
     @app.get("/healthz")
     async def health() -> dict[str, str]:
-        if not service.healthy:
+        if not service.platform.healthy:
             raise HTTPException(503, "a part of the service has stopped; its log says why")
         return {"status": "ok"}
 

@@ -1,5 +1,7 @@
 """Checks the token and the size of a request before any of its body is buffered."""
 
+import re
+
 from starlette.datastructures import MutableHeaders
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -8,6 +10,7 @@ from ci_service.api.problems import problem
 from ci_service.service.wiring import Service
 
 _OPEN = ("/healthz", "/webhooks/github")
+_TENANTS_OWN = re.compile(r"/api/v1/tenants/[^/]+/fetch(/|$)")
 # JSON may spell a character in six bytes.
 _ESCAPING, _ENVELOPE = 6, 512 * 1024
 
@@ -25,8 +28,10 @@ class Guard:
             if scheme.lower() != "bearer" or not self._service.admin_token.matches(token.strip().encode("latin-1")):
                 refusal = problem(401, "send a valid `Authorization: Bearer TOKEN`", {"WWW-Authenticate": "Bearer"})
                 return await refusal(scope, receive, send)
-            headers["content-type"] = "application/json"  # So that a plain `curl -d` works.
-            limit, setting = _ESCAPING * settings.max_value_bytes + _ENVELOPE, "set by DYNWF_MAX_VALUE_BYTES"
+            if not _TENANTS_OWN.match(scope["path"]):
+                headers["content-type"] = "application/json"  # So that a plain `curl -d` works.
+            limit = _ESCAPING * max(settings.max_value_bytes, settings.max_source_bytes) + _ENVELOPE
+            setting = "set by DYNWF_MAX_VALUE_BYTES and DYNWF_MAX_SOURCE_BYTES"
         too_large, received = f"the body is over the limit of {limit} bytes ({setting})", 0
         if int(headers.get("content-length", 0)) > limit:
             return await problem(413, too_large)(scope, receive, send)

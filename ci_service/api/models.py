@@ -34,6 +34,10 @@ class View(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
 
+class Created(View):
+    id: str
+
+
 class Page(BaseModel, Generic[T]):
     items: list[T]
     next: str | None = None

@@ -18,17 +18,20 @@ _STATUS = {
     errors.Conflict: 409,
     errors.TooLarge: 413,
     errors.Invalid: 422,
+    errors.TenantFailed: 502,
 }
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: object) -> JSONResponse:
     text = detail.encode(errors="replace").decode()
-    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": text}
+    body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": text, **more}
     return JSONResponse(body, status, headers, media_type="application/problem+json")
 
 
 async def _explain(request: Request, error: Exception) -> JSONResponse:
     match error:
+        case errors.BadSource():
+            return problem(422, str(error), line=error.line)
         case errors.Refusal():
             return problem(_STATUS.get(type(error), 500), str(error))
         case HTTPException():

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends
 from pydantic import Field
 
-from ci_service.api.models import ADMIN, Body, Page, Text, TheService, View
+from ci_service.api.models import ADMIN, Body, Created, Page, Text, TheService, View
 
 router = APIRouter(prefix="/api/v1/repos", tags=["repos"])
 
@@ -49,10 +49,6 @@ class SecretView(View):
 class NewRun(Body):
     ref: Text | None = None
     inputs: dict[str, Any] = Field({}, max_length=0)
-
-
-class Created(View):
-    id: str
 
 
 @router.post("", status_code=201)

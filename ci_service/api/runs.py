@@ -6,13 +6,14 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
-from pydantic import Field
+from pydantic import Field, StrictInt, computed_field
 
 from ci_service.api.models import ADMIN, Body, Page, Text, TheService, View
 from ci_service.ci import builds
 from ci_service.database import Transaction
 from ci_service.engine.json_values import plain
 from ci_service.engine.tables import Status, Verdict
+from ci_service.tenants.registry import SCOPE as TENANT
 from dynwf.step import NAME_LIMIT
 
 router = APIRouter(prefix="/api/v1/runs", tags=["runs"])
@@ -24,12 +25,20 @@ class RunSummary(View):
     error: str | None
     created_at: datetime
     finished_at: datetime | None
+    key: str | None = Field(description="The id that its creator chose.")
+    scope: str = Field(exclude=True)
+    parent: str | None = Field(description="The CI run that created it.")
     repo: str | None
     trigger: str | None
     ref: str | None
     sha: str | None
     actor: str | None
     skipped: bool | None
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def tenant(self) -> str | None:
+        return self.scope.removeprefix(TENANT) if self.scope.startswith(TENANT) else None
 
 
 class StepView(View):
@@ -58,6 +67,10 @@ class Answer(Body):
     comment: str | None = Field(default=None, max_length=4000)
 
 
+class RestartPoint(Body):
+    from_step: Text | StrictInt | None = None
+
+
 class Answered(View):
     step: str
 
@@ -71,11 +84,15 @@ class NewEvent(Body):
 async def list_runs(
     service: TheService,
     repo: str | None = None,
+    tenant: str | None = None,
     status: Status | None = None,
     cursor: str | None = None,
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> Page[RunSummary]:
-    rows = await service.database.read(lambda tx: builds.summaries(tx, repo or None, status, cursor or None, limit + 1))
+    scope = TENANT + tenant if tenant else None
+    rows = await service.engine.database.read(
+        lambda tx: builds.summaries(tx, repo or None, scope, status, cursor or None, limit + 1)
+    )
     items = [RunSummary.model_validate(row) for row in rows[:limit]]
     return Page(items=items, next=items[-1].id if len(rows) > limit else None)
 
@@ -83,34 +100,73 @@ async def list_runs(
 @router.get("/{id}")
 async def get_run(id: str, service: TheService) -> RunView:
     def read(tx: Transaction) -> RunView:
-        stored = service.runs.get(tx, id)
+        stored = service.engine.runs.state(tx, id)
         steps = [
             StepView(**step._asdict(), error=json.loads(step.failure)["message"] if step.failure else None)
-            for step in stored.steps
+            for step in service.engine.runs.steps(tx, id)
         ]
         return RunView(**builds.summary(tx, id)._asdict(), output=plain(stored.output), steps=steps)
 
-    return await service.database.read(read)
+    return await service.engine.database.read(read)
 
 
 @router.get("/{id}/logs", response_class=StreamingResponse)
 async def get_logs(id: str, service: TheService, step: str | None = None) -> StreamingResponse:
     headers = {"X-Content-Type-Options": "nosniff"}
-    return StreamingResponse(await service.logs.read(id, step), media_type="text/plain", headers=headers)
+    return StreamingResponse(await service.engine.logs.read(id, step), media_type="text/plain", headers=headers)
 
 
 @router.post("/{id}/approve")
 async def approve(id: str, service: TheService, body: Answer | None = None) -> Answered:
     body = body or Answer()
-    return Answered(step=await service.events.answer(id, Verdict.APPROVED, ADMIN, body.step, body.comment))
+    return Answered(step=await service.engine.events.answer(id, Verdict.APPROVED, ADMIN, body.step, body.comment))
 
 
 @router.post("/{id}/reject")
 async def reject(id: str, service: TheService, body: Answer | None = None) -> Answered:
     body = body or Answer()
-    return Answered(step=await service.events.answer(id, Verdict.REJECTED, ADMIN, body.step, body.comment))
+    return Answered(step=await service.engine.events.answer(id, Verdict.REJECTED, ADMIN, body.step, body.comment))
 
 
 @router.post("/{id}/events", status_code=202)
 async def send_event(id: str, body: NewEvent, service: TheService) -> None:
-    await service.events.send(id, body.type, body.payload, ADMIN)
+    await service.engine.events.send(id, body.type, body.payload, ADMIN)
+
+
+@router.post("/{id}/pause")
+async def pause(id: str, service: TheService) -> RunSummary:
+    await service.engine.control.pause(id)
+    return await _summary(id, service)
+
+
+@router.post("/{id}/resume")
+async def resume(id: str, service: TheService) -> RunSummary:
+    await service.engine.control.resume(id)
+    return await _summary(id, service)
+
+
+@router.post("/{id}/terminate")
+async def terminate(id: str, service: TheService) -> RunSummary:
+    await service.engine.control.terminate(id)
+    return await _summary(id, service)
+
+
+@router.post("/{id}/restart")
+async def restart(id: str, service: TheService, body: RestartPoint | None = None) -> RunSummary:
+    await service.engine.control.restart(id, body.from_step if body else None)
+    return await _summary(id, service)
+
+
+@router.post("/{id}/retry")
+async def retry(id: str, service: TheService) -> RunSummary:
+    await service.engine.control.retry(id)
+    return await _summary(id, service)
+
+
+@router.delete("/{id}", status_code=204)
+async def remove_run(id: str, service: TheService) -> None:
+    await service.engine.database.write(lambda tx: service.engine.runs.delete(tx, id))
+
+
+async def _summary(id: str, service: TheService) -> RunSummary:
+    return RunSummary.model_validate(await service.engine.database.read(lambda tx: builds.summary(tx, id)))

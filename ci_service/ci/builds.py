@@ -14,7 +14,7 @@ from ci_service.errors import Invalid
 
 _ONE = sa.select(builds, repos).join(repos).where(builds.c.run_id == sa.bindparam("run"))
 _LIST = sa.select(
-    *SUMMARY, repos.c.name.label("repo"), *builds.c["trigger", "ref", "sha", "actor", "skipped"]
+    *SUMMARY, repos.c.name.label("repo"), *builds.c["trigger", "ref", "sha", "actor", "skipped", "parent"]
 ).select_from(runs.outerjoin(builds).outerjoin(repos))
 _SUMMARY = _LIST.where(runs.c.id == sa.bindparam("run"))
 
@@ -29,6 +29,7 @@ class BuildRecord:
     sha_is_commit: bool
     default_branch: str
     skipped: bool
+    parent: str | None
 
     def check_repo(self, name: str) -> None:
         if name.lower() != self.repo.name.lower():
@@ -40,7 +41,14 @@ def find_build(tx: Transaction, run_id: str) -> BuildRecord | None:
     if row is None:
         return None
     repo = Repo.from_row(row)
-    return BuildRecord(run_id, repo, row.trigger, row.ref, row.sha, row.sha_is_commit, row.default_branch, row.skipped)
+    return BuildRecord(
+        run_id, repo, row.trigger, row.ref, row.sha, row.sha_is_commit, row.default_branch, row.skipped, row.parent
+    )
+
+
+def add_child(tx: Transaction, run_id: str, parent: str) -> None:
+    row = tx.execute(sa.select(builds).where(builds.c.run_id == parent)).one()._asdict()
+    tx.execute(builds.insert(), {**row, "run_id": run_id, "event_key": None, "parent": parent})
 
 
 def update_build(tx: Transaction, run_id: str, **columns: Any) -> None:
@@ -52,13 +60,15 @@ def summary(tx: Transaction, run_id: str) -> sa.Row[Any]:
 
 
 def summaries(
-    tx: Transaction, repo: str | None, status: Status | None, before: str | None, limit: int
+    tx: Transaction, repo: str | None, scope: str | None, status: Status | None, before: str | None, limit: int
 ) -> list[sa.Row[Any]]:
     """Newest first."""
     order = runs.c.id if repo is None else builds.c.run_id
     query = _LIST.order_by(order.desc()).limit(limit)
     if repo is not None:
         query = query.where(builds.c.repo_id == find_repo(tx, repo).id)
+    if scope is not None:
+        query = query.where(runs.c.scope == scope)
     if status is not None:
         query = query.where(runs.c.status == status)
     if before is not None:

@@ -1,6 +1,5 @@
 """`run_in_sandbox`: one command, on the files that its step should see, with the secrets that its run may have."""
 
-import asyncio
 import posixpath
 import re
 import shlex
@@ -16,6 +15,7 @@ from ci_service.ci.builds import BuildRecord
 from ci_service.ci.secrets import SecretStore
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed
+from ci_service.engine.slots import FairSlots
 from ci_service.engine.steps import Step
 from ci_service.errors import Invalid
 from ci_service.sandboxes.backend import GIT_OBJECTS, WORKSPACE, Backend, Command, CommandLost, Mount
@@ -50,7 +50,7 @@ class Commands:
         workspaces: Workspaces,
         backend: Backend,
         secrets: SecretStore,
-        slots: asyncio.Semaphore,
+        slots: FairSlots,
         settings: Settings,
     ) -> None:
         self._build, self._workspaces, self._backend = build, workspaces, backend
@@ -108,11 +108,11 @@ class Commands:
     @asynccontextmanager
     async def _slot(self, attempt: Attempt) -> AsyncIterator[None]:
         with attempt.queued():
-            await self._slots.acquire()
+            await self._slots.acquire(self._build.repo.scope)
         try:
             yield
         finally:
-            self._slots.release()
+            self._slots.release(self._build.repo.scope)
 
     async def _secrets_for(self, names: list[str]) -> tuple[dict[str, str], Secrets]:
         if not names and self._masked:

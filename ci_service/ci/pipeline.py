@@ -1,19 +1,20 @@
 """Loads a run's pipeline from the run's own commit, on its first wake and on every later one."""
 
-import asyncio
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ci_service.ci.artifacts import Artifacts
-from ci_service.ci.builds import BuildRecord, find_build, update_build
+from ci_service.ci.builds import BuildRecord, add_child, find_build, update_build
 from ci_service.ci.commands import Commands
 from ci_service.ci.comments import Comments, PullRequests
 from ci_service.ci.repos import origin_of
 from ci_service.ci.secrets import SecretStore
 from ci_service.database import Database
-from ci_service.dynamic import Code, LoadContext, Loader, Runner
+from ci_service.dynamic import Code, LoadContext, Loader, Runner, Storage, wrap_workflow_binding
 from ci_service.engine.bindings import Host
 from ci_service.engine.protocol import RunFailed
+from ci_service.engine.slots import FairSlots
 from ci_service.engine.stretch import Stretch
 from ci_service.forges.forge import Forge
 from ci_service.sandboxes.backend import Backend
@@ -59,7 +60,7 @@ class Pipelines:
     ) -> None:
         self._database, self._loader, self._workspaces, self._backend = database, loader, workspaces, backend
         self._secrets, self._comments, self._forge, self._settings = secrets, comments, forge, settings
-        self._slots = asyncio.Semaphore(settings.slots)
+        self._slots = FairSlots(settings.slots)
 
     async def load_runner(self, context: LoadContext) -> Runner:
         run_id = context.instance_id
@@ -84,13 +85,21 @@ class Pipelines:
         except _NoPipeline:
             await self._database.write(lambda tx: update_build(tx, run_id, skipped=True))
             return _Skipped()
-        return _AtCommit(code.entrypoint(CLASS, self._host(build)), commit)
+        runner = code.entrypoint(CLASS, self._host(build))
+        return runner if build.parent else _AtCommit(runner, commit)
 
     def _host(self, build: BuildRecord) -> Host:
         commands = Commands(build, self._workspaces, self._backend, self._secrets, self._slots, self._settings)
         bindings = {
             "artifacts": Artifacts(build, self._workspaces, origin_of(build.repo, self._forge)),
             "github": PullRequests(build, self._comments),
+            "workflows": wrap_workflow_binding(
+                {"repo": build.repo.id},
+                scope=build.repo.scope,
+                owner=f"run:{build.run_id}",
+                on_create=partial(add_child, parent=build.run_id),
+            ),
+            "storage": Storage(build.repo.scope, build.ref, fallback=f"refs/heads/{build.default_branch}"),
             "sandbox": commands,
         }
         return Host(bindings, commands.conflicts)

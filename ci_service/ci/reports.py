@@ -8,12 +8,12 @@ import sqlalchemy as sa
 
 from ci_service.ci.builds import BuildRecord, find_build
 from ci_service.ci.pipeline import NO_PIPELINE
+from ci_service.ci.repos import SCOPE
 from ci_service.ci.tables import reports
-from ci_service.clock import Clock
-from ci_service.database import Database, Transaction
+from ci_service.database import Transaction
+from ci_service.engine.core import Engine
 from ci_service.engine.events import open_approvals
 from ci_service.engine.lifecycle import Transition
-from ci_service.engine.logs import append_note
 from ci_service.engine.tables import ENDED, Status
 from ci_service.errors import Refusal
 from ci_service.forges.forge import Forge, RateLimited, State
@@ -34,18 +34,20 @@ def _context(build: BuildRecord) -> str:
 
 
 class Reports:
-    def __init__(self, database: Database, forge: Forge | None, clock: Clock, public_url: str | None) -> None:
-        self._database, self._forge, self._clock, self._public_url = database, forge, clock, public_url
+    def __init__(self, engine: Engine, forge: Forge | None) -> None:
+        self._database, self._clock, self._feed = engine.database, engine.clock, engine.feed
+        self._forge, self._public_url = forge, engine.settings.public_url
         self._changed = asyncio.Event()
 
     def on_transition(self, tx: Transaction, transition: Transition) -> None:
         if transition.status == Status.QUEUED or not (self._forge or transition.status in ENDED):
             return
-        if (build := find_build(tx, transition.run_id)) is None:
+        build = find_build(tx, transition.run_id) if transition.scope.startswith(SCOPE) else None
+        if build is None or build.parent:  # The commit shows its own run's result, not a child's.
             return
         state, text = self._describe(tx, build, transition)
         if self._forge is None:
-            append_note(
+            self._feed.note(
                 tx, build.run_id, f"status {_context(build)}: {state}" + ("" if transition.error else f" ({text})")
             )
         elif build.sha_is_commit and (current := tx.execute(_CURRENT, {"run": build.run_id}).first()) != (state, text):
@@ -62,6 +64,10 @@ class Reports:
                 return State.SUCCESS, f"Skipped: {NO_PIPELINE}" if build.skipped else "Passed"
             case Status.ERRORED:
                 return State.FAILURE if transition.failed_step else State.ERROR, transition.error or "Failed"
+            case Status.TERMINATED:
+                return State.ERROR, "Terminated"
+            case Status.PAUSED:
+                return State.PENDING, "Paused"
             case Status.WAITING if open_approvals(tx, build.run_id, self._clock.now()):
                 return State.PENDING, "Waiting for approval"
             case _:
@@ -106,6 +112,6 @@ class Reports:
             unchanged = _UPDATE.where(reports.c.state == report.state, reports.c.text == report.text)
             updated = tx.execute(unchanged, {"run": report.run_id, "due_at": due_at, "tries": report.tries + 1})
             if refusal and updated.rowcount:
-                append_note(tx, report.run_id, refusal)
+                self._feed.note(tx, report.run_id, refusal)
 
         await self._database.write(record)

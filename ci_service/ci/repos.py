@@ -8,15 +8,18 @@ from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 
-from ci_service.ci.tables import builds, repos
+from ci_service.ci.tables import repos
 from ci_service.ci.vault import Vault
-from ci_service.clock import Clock
-from ci_service.database import Database, Transaction
-from ci_service.engine.tables import ENDED, runs
+from ci_service.database import Transaction
+from ci_service.dynamic.storage import delete_storage
+from ci_service.engine.core import Engine
+from ci_service.engine.tables import ENDED, Status, runs
 from ci_service.errors import Conflict, Invalid, NotFound
 from ci_service.forges.forge import Forge
 from ci_service.workspaces.mirror import Origin
 from ci_service.workspaces.store import Workspaces
+
+SCOPE = "repo:"
 
 _NAME = re.compile(r"(?!\.+/)[\w.-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
 _BY_NAME = sa.select(repos).where(repos.c.folded_name == sa.bindparam("name"))
@@ -28,6 +31,10 @@ class Repo:
     name: str
     clone_url: str
     created_at: float
+
+    @property
+    def scope(self) -> str:
+        return f"{SCOPE}{self.id}"
 
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> "Repo":
@@ -46,8 +53,8 @@ def origin_of(repo: Repo, forge: Forge | None) -> Origin:
 
 
 class Repos:
-    def __init__(self, database: Database, vault: Vault, workspaces: Workspaces, clock: Clock) -> None:
-        self._database, self._vault, self._workspaces, self._clock = database, vault, workspaces, clock
+    def __init__(self, engine: Engine, vault: Vault, workspaces: Workspaces) -> None:
+        self._engine, self._database, self._vault, self._workspaces = engine, engine.database, vault, workspaces
 
     async def add(self, name: str, clone_url: str, webhook_secret: str) -> Repo:
         if not _NAME.fullmatch(name):
@@ -57,7 +64,7 @@ class Repos:
         def insert(tx: Transaction) -> Repo:
             if tx.execute(_BY_NAME, {"name": name.lower()}).first():
                 raise Conflict(f"the repo {name!r} has been added already")
-            tx.execute(repos.insert(), {**row, "webhook_secret": b"", "created_at": self._clock.now()})
+            tx.execute(repos.insert(), {**row, "webhook_secret": b"", "created_at": self._engine.clock.now()})
             repo = find_repo(tx, name)
             sealed = self._vault.seal(webhook_secret, f"webhook {repo.id}")
             tx.execute(repos.update().where(repos.c.id == repo.id), {"webhook_secret": sealed})
@@ -77,20 +84,22 @@ class Repos:
         return [(Repo.from_row(row), self._vault.open(row.webhook_secret, f"webhook {row.id}")) for row in rows]
 
     async def remove(self, name: str) -> None:
-        """With its secrets, runs and files."""
+        """With its secrets, storage, runs and files."""
 
-        def delete(tx: Transaction) -> tuple[int, list[str]]:
+        def delete_some(tx: Transaction) -> Repo | None:
             repo = find_repo(tx, name)
-            its_runs = sa.select(builds.c.run_id).where(builds.c.repo_id == repo.id)
-            unfinished = sa.select(runs.c.id).where(runs.c.id.in_(its_runs), runs.c.status.not_in(ENDED))
-            if run_id := tx.execute(unfinished).scalar():
-                raise Conflict(f"run {run_id} of this repo has not ended")
-            run_ids = list(tx.execute(its_runs).scalars())
-            tx.execute(runs.delete().where(runs.c.id.in_(its_runs)))
+            unfinished = runs.c.status.in_(set(Status) - ENDED)
+            if run_id := tx.execute(sa.select(runs.c.id).where(runs.c.scope == repo.scope, unfinished)).scalar():
+                raise Conflict(f"run {run_id} of this repo has not ended; terminate it first")
+            if self._engine.delete_some(tx, repo.scope):
+                return None
+            delete_storage(tx, repo.scope)
             tx.execute(repos.delete().where(repos.c.id == repo.id))
-            return repo.id, run_ids
+            return repo
 
-        await self._workspaces.forget(*await self._database.write(delete))
+        while (deleted := await self._database.write(delete_some)) is None:
+            pass
+        await self._workspaces.forget_repo(deleted.id)
 
 
 def _checked_url(url: str) -> str:

@@ -49,6 +49,7 @@ class BuildRow(SQLModel, table=True):
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
     repo_id: int = Field(foreign_key="repos.id")
     event_key: str | None
+    parent: str | None = Field(description="The run that created it. A child has its parent's commit, ref and trust.")
     trigger: str
     ref: str
     sha: str

@@ -7,9 +7,9 @@ import sqlalchemy as sa
 
 from ci_service.ci.repos import Repo, Repos, origin_of
 from ci_service.ci.tables import builds
-from ci_service.database import Database, Transaction
-from ci_service.dynamic import wrap_params
-from ci_service.engine.runs import Runs
+from ci_service.database import Transaction
+from ci_service.dynamic import Platform, wrap_workflow_binding
+from ci_service.dynamic.binding import NewInstance
 from ci_service.errors import Invalid, Unauthorized
 from ci_service.forges.forge import Build, Forge, Ignore
 from ci_service.forges.github_webhooks import Delivery
@@ -37,10 +37,8 @@ class Receipt:
 
 
 class Triggers:
-    def __init__(
-        self, database: Database, repos: Repos, runs: Runs, workspaces: Workspaces, forge: Forge | None
-    ) -> None:
-        self._database, self._repos, self._runs = database, repos, runs
+    def __init__(self, platform: Platform, repos: Repos, workspaces: Workspaces, forge: Forge | None) -> None:
+        self._platform, self._database, self._repos = platform, platform.engine.database, repos
         self._workspaces, self._forge = workspaces, forge
 
     async def receive(self, delivery: Delivery) -> Receipt:
@@ -89,7 +87,8 @@ class Triggers:
         change, key = build.change, hashlib.sha256(build.key.encode()).hexdigest() if build.key else None
         if key and (earlier := tx.execute(_BY_EVENT, {"repo": repo.id, "key": key}).scalar()):
             return str(earlier)
-        run_id = self._runs.create(tx, wrap_params({"repo": repo.id}, change))
+        binding = wrap_workflow_binding({"repo": repo.id}, scope=repo.scope)
+        [run_id] = binding.add(tx, self._platform, [NewInstance(params=change)], reuse=False)
         about = {name: getattr(change, name) for name in ("trigger", "ref", "sha", "default_branch", "actor")}
         row = {"run_id": run_id, "repo_id": repo.id, "event_key": key, "sha_is_commit": build.sha_is_commit}
         tx.execute(_INSERT, {**row, **about, "skipped": False})

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Protocol
 
+from ci_service.engine.json_values import dump
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.stretch import Stretch
 from ci_service.engine.worker import Entrypoint
@@ -23,14 +24,17 @@ class LoadContext:
 
     metadata: dict[str, Any]
     instance_id: str
+    scope: str
+    """From the engine's own record of the run."""
     env: Any
 
 
 LoadRunner = Callable[[LoadContext], Awaitable[Runner]]
 
 
-def wrap_params(metadata: dict[str, Any], params: Any) -> dict[str, Any]:
-    return {_METADATA: metadata, "params": params}
+def wrap_params(metadata: dict[str, Any], params: str) -> str:
+    """Takes the params as JSON text, and gives the envelope as JSON text."""
+    return f'{{"{_METADATA}":{dump(metadata, "the metadata")},"params":{params}}}'
 
 
 async def dispatch_workflow(context: Any, event: WorkflowEvent[Any], step: Stretch, load_runner: LoadRunner) -> Any:
@@ -38,7 +42,7 @@ async def dispatch_workflow(context: Any, event: WorkflowEvent[Any], step: Stret
     envelope = event.payload
     if not (isinstance(envelope, dict) and isinstance(envelope.get(_METADATA), dict)):
         raise RunFailed("the run names no tenant: it was not created through a wrapped binding")
-    runner = await load_runner(LoadContext(envelope[_METADATA], event.instance_id, context))
+    runner = await load_runner(LoadContext(envelope[_METADATA], event.instance_id, step.scope, context))
     return await runner.run(replace(event, payload=envelope.get("params")), step)
 
 

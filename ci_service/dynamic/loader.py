@@ -2,16 +2,19 @@
 
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
 from msgspec import Raw
 
+from ci_service.dynamic import requests
+from ci_service.dynamic.isolate import Isolate
 from ci_service.dynamic.isolates import Isolates
-from ci_service.engine.bindings import Host
+from ci_service.engine.bindings import Caller, Host
 from ci_service.engine.json_values import dump
 from ci_service.engine.stretch import Stretch
-from dynwf import WorkflowEvent
+from dynwf import Request, Response, WorkflowEvent
 
 _CACHE_BYTES = 32 * 1024 * 1024
 _ENTRY_BYTES = 1024
@@ -25,6 +28,10 @@ class Code:
     main: str
     root: str = ""
 
+    @classmethod
+    def from_source(cls, source: str, name: str = "workflow.py") -> "Code":
+        return cls({name: source.encode()}, name)
+
 
 @dataclass(frozen=True)
 class IsolatedRunner:
@@ -33,8 +40,23 @@ class IsolatedRunner:
     host: Host
 
     async def run(self, event: WorkflowEvent[Any], step: Stretch) -> Raw:
-        async with self.isolates.open(self.code["root"] + self.code["main"]) as isolate:
+        async with self._isolate() as isolate:
             return await step.drive(event, self.code, isolate, self.host)
+
+    async def check(self, caller: Caller) -> None:
+        """Raises `RunFailed`, with the file and line, unless the code loads and has its class."""
+        async with self._isolate() as isolate:
+            await requests.check(isolate, self.code, caller)
+
+    async def fetch(
+        self, caller: Caller, request: Request, on_print: Callable[[str], None] = lambda text: None
+    ) -> Response:
+        """Hands the request to the code's `fetch`. Raises `RunFailed` if that fails."""
+        async with self._isolate() as isolate:
+            return await requests.fetch(isolate, self.code, caller, self.host, request, on_print)
+
+    def _isolate(self) -> AbstractAsyncContextManager[Isolate]:
+        return self.isolates.open(self.code["root"] + self.code["main"])
 
 
 @dataclass(frozen=True)
@@ -42,7 +64,9 @@ class LoadedCode:
     isolates: Isolates
     code: dict[str, Any]
 
-    def entrypoint(self, class_name: str, host: Host) -> IsolatedRunner:
+    def entrypoint(self, class_name: str, env: Host | Mapping[str, object] | None = None) -> IsolatedRunner:
+        """`env` names the objects that the workflow finds in `self.env`."""
+        host = env if isinstance(env, Host) else Host(env or {})
         return IsolatedRunner(self.isolates, {**self.code, "class_name": class_name}, host)
 
     @property

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
-from ci_service.engine.lifecycle import Lifecycle, Locked, Transition
+from ci_service.engine.lifecycle import LOCKED, Lifecycle, Locked, Transition
 from ci_service.engine.tables import runs
 
 logger = logging.getLogger(__name__)
@@ -46,8 +46,10 @@ class Alarm:
                 self._set(self._clock.now() + 5)
 
     def _wake_due(self, tx: Transaction) -> float:
-        due = sa.select(runs.c.id, runs.c.status, runs.c.token).where(runs.c.wake_at <= self._clock.now())
+        due = sa.select(*LOCKED).where(runs.c.wake_at <= self._clock.now())
         for row in tx.execute(due.order_by(runs.c.wake_at).limit(_BATCH).with_for_update()).all():
-            self._lifecycle.signal(tx, Locked(row.id, row.status, row.token))
-        upcoming: float | None = tx.execute(sa.select(sa.func.min(runs.c.wake_at))).scalar()
+            self._lifecycle.signal(tx, Locked._make(row))
+        upcoming: float | None = tx.execute(
+            sa.select(sa.func.min(runs.c.wake_at)).where(runs.c.wake_at.is_not(None))
+        ).scalar()
         return math.inf if upcoming is None else upcoming

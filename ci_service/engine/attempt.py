@@ -5,27 +5,28 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ci_service.engine.bindings import Host
+from msgspec import Raw
+
+from ci_service.engine.bindings import CALL_LIMIT, Caller, Host
 from ci_service.engine.journal import Journal
 from ci_service.engine.protocol import Channel, Do, Failure, Invoke
 from ci_service.engine.steps import Outcome, Step
 
-_CALL_LIMIT = 1000
 _PROBE_SECONDS, _ABORT_PROBES = 0.1, 20
 
 
-class Attempt:
-    """Bindings receive this with each call."""
-
+class Attempt(Caller):
     def __init__(
         self, step: Step, journal: Journal, channel: Channel, host: Host, send: Callable[[dict[str, Any]], None]
     ) -> None:
         assert isinstance(step.plan, Do)
+        # The same on every attempt, and new only if a restart has thrown the step's result away.
+        key = f"{journal.run.id}-{step.number}" + (f"-{step.redone}" if step.redone else "")
+        super().__init__(journal.engine, journal.run.id, key, step.attempts)
         self.step = step
         self._layers: list[list[str]] = []
         self.failed_layers: list[str] = []
         self.stuck = False
-        self.retry_after = 0.0
         self._excused = False
         self._journal, self._channel, self._host, self._send = journal, channel, host, send
         self._loop = asyncio.get_running_loop()
@@ -81,10 +82,11 @@ class Attempt:
 
     async def run(self) -> Outcome:
         """Returns only when nothing of this attempt is running, so attempts never overlap."""
-        key = f"{self.run_id}-{self.step.number}"
         if self._outcome.done():
             return self._outcome.result()
-        self._send({"op": "execute", "step": self.step.call, "attempt": self.step.attempts, "idempotency_key": key})
+        undo = {} if self.step.undoes is None else {"undo": Raw(self.step.parents[0].value or "null")}
+        about = {"step": self.step.call, "attempt": self.number, "idempotency_key": self.idempotency_key}
+        self._send({"op": "execute", **about, **undo})
         self._update_timer()
         try:
             outcome = await self._outcome
@@ -110,8 +112,8 @@ class Attempt:
     def invoke(self, request: Invoke) -> None:
         if self._outcome.done():
             self._reply(request, Outcome(failure=Failure("NonRetryableError", "the attempt has been stopped")))
-        elif len(self._calls) >= _CALL_LIMIT or request.call in self._calls:
-            message = f"a step may have {_CALL_LIMIT} binding calls under way at once"
+        elif len(self._calls) >= CALL_LIMIT or request.call in self._calls:
+            message = f"a step may have {CALL_LIMIT} binding calls under way at once"
             self._reply(request, Outcome(failure=Failure("NonRetryableError", message)))
         else:
             self._calls_made += 1
@@ -133,8 +135,7 @@ class Attempt:
             self._journal.on_error(error)
 
     def _reply(self, request: Invoke, outcome: Outcome) -> None:
-        body = {"failure": outcome.failure} if outcome.failure else {"value": outcome.value}
-        self._send({"op": "reply", "step": request.step, "call": request.call, **body})
+        self._send(outcome.reply_to(request))
 
     def _end(self, outcome: Outcome) -> None:
         if not self._outcome.done():

@@ -1,34 +1,55 @@
 """How the host offers functions to a workflow's steps."""
 
 import inspect
+import itertools
 import logging
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import msgspec
+import sqlalchemy as sa
 from msgspec import Raw
 from pydantic import ConfigDict, ValidationError, validate_call
 
+from ci_service.engine.core import Engine
 from ci_service.engine.json_values import dump
-from ci_service.engine.protocol import Failure, Invoke
+from ci_service.engine.lifecycle import Fenced
+from ci_service.engine.protocol import Failure, Invoke, RunFailed
 from ci_service.engine.steps import Outcome, Step
 from ci_service.errors import Refusal
 from dynwf import CommandFailed, StepFailed, values
 from dynwf.errors import PassingFault, failure_class
 
-if TYPE_CHECKING:
-    from ci_service.engine.attempt import Attempt
-
 logger = logging.getLogger(__name__)
+
+CALL_LIMIT = 1000
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
 _VALIDATION = ConfigDict(arbitrary_types_allowed=True, revalidate_instances="always", hide_input_in_errors=True)
 
 
+class Caller:
+    """Whoever calls a binding: an attempt at a step, a tenant's `fetch`, or the platform itself."""
+
+    def __init__(self, engine: Engine, name: str, idempotency_key: str | None = None, number: int = 1) -> None:
+        self.engine = engine
+        self.name = name
+        """The sender of the events that it sends."""
+        self.idempotency_key = idempotency_key
+        """Set for a step, which a crash or a retry may run again."""
+        self.number = number
+        self.retry_after = 0.0
+        self._effects = itertools.count()
+
+    def next_effect(self) -> str | None:
+        """Names something that a step does, the same way each time that the step runs."""
+        return self.idempotency_key and f"{self.idempotency_key}/{next(self._effects)}"
+
+
 def exposed(method: Method) -> Method:
-    """Lets steps call `async def method(self, attempt, ...)`. Their arguments are checked against its annotations."""
+    """Lets tenants call `async def method(self, caller, ...)`. Their arguments are checked against its annotations."""
     checked = validate_call(config=_VALIDATION)(method)
     checked.exposed = True  # type: ignore[attr-defined]
     return checked
@@ -41,9 +62,11 @@ class Host:
     bindings: Mapping[str, object] = field(default_factory=dict)
     find_conflicts: Callable[[Step], Awaitable[list[str]]] | None = None
 
-    async def invoke(self, attempt: "Attempt", request: Invoke) -> Outcome:
+    async def invoke(self, caller: Caller, request: Invoke) -> Outcome:
         label = f"{request.binding}.{request.method}"
         if request.binding not in self.bindings:
+            if request.binding == "sandbox":
+                return _refused("commands run only in CI pipelines")
             known = ", ".join(name for name in self.bindings if name != "sandbox") or "nothing"
             return _refused(f"there is no binding {request.binding!r} here; self.env has {known}")
         method: Any = getattr(self.bindings[request.binding], request.method, None)
@@ -54,7 +77,7 @@ class Host:
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
             return _refused(f"the arguments of {label} cannot be read")
         try:
-            return Outcome(Raw(dump(await method(attempt, *args, **kwargs), f"the result of {label}")))
+            return Outcome(Raw(dump(await method(caller, *args, **kwargs), f"the result of {label}")))
         except ValidationError as error:
             return _refused(f"{label}: {_explain(error, method)}")
         except Refusal as error:
@@ -62,13 +85,16 @@ class Host:
         except StepFailed as error:
             failure = msgspec.convert({"type": failure_class(error), "message": str(error)[:4000]}, Failure)
             if isinstance(error, PassingFault):
-                attempt.retry_after = max(attempt.retry_after, error.retry_after)
+                caller.retry_after = max(caller.retry_after, error.retry_after)
             if isinstance(error, CommandFailed):
                 failure.result = Raw(dump(error.result, "the command's result"))
             return Outcome(failure=failure)
-        except OSError as error:
+        except (RunFailed, Fenced, sa.exc.SQLAlchemyError):
+            raise
+        except Exception as error:  # Its text is the host's, and may hold what a tenant must not see.
             logger.exception("%s failed", label)
-            return Outcome(failure=Failure("StepFailed", f"{label} failed on the service's machine: {error.strerror}"))
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            return Outcome(failure=Failure("StepFailed", f"{label} failed on the service's machine: {cause}"))
 
 
 def _refused(message: str) -> Outcome:

@@ -17,6 +17,7 @@ from ci_service.engine.steps import Outcome, Step
 from ci_service.engine.tables import ENDED, Status, Verdict, events, steps
 from ci_service.errors import Conflict, Invalid
 from dynwf import ReceivedEvent
+from dynwf.step import NAME_LIMIT
 
 _APPROVAL = "approval"
 
@@ -43,6 +44,8 @@ class Events:
         """An event that nothing waits for yet is kept."""
         if type.endswith(_APPROVAL) and isinstance(payload, dict) and payload.get("approved") is False:
             raise Invalid("any event of this type counts as an approval, whatever its payload; use /reject")
+        if not 0 < len(type) <= NAME_LIMIT:
+            raise Invalid(f"an event's type is 1 to {NAME_LIMIT} characters")
         text = dump(payload, "the event's payload", self._value_limit)
 
         def store(tx: Transaction) -> None:
@@ -61,7 +64,7 @@ class Events:
 
         def store(tx: Transaction) -> str:
             run = self._lifecycle.lock(tx, run_id)
-            waits = open_approvals(tx, run_id, self._clock.now())
+            waits = open_approvals(tx, run_id, run.paused_at or self._clock.now())
             chosen = [wait for wait in waits if step in (None, wait.name)]
             names = ", ".join(repr(wait.name) for wait in waits)
             if not waits:
@@ -94,6 +97,8 @@ def open_approvals(tx: Transaction, run_id: str, now: float) -> list[sa.Row[Any]
 
 def consume_next(tx: Transaction, run_id: str, waits: Sequence[Step], until: float) -> tuple[Step, Outcome] | None:
     """Takes the earliest event sent by `until` that one of these steps, oldest first, waits for."""
+    if not waits:
+        return None
     answered = set(tx.execute(_ANSWERED, {"run": run_id}).scalars())
     offers: list[tuple[sa.Row[Any], Step]] = []
     types: set[str | None] = set()

@@ -1,18 +1,20 @@
 """All that one stretch writes. Each transaction checks the stretch's token first."""
 
 import asyncio
+import codecs
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import sqlalchemy as sa
 
-from ci_service.clock import Clock
-from ci_service.database import Database, Series, Transaction
+from ci_service.database import Series, Transaction
+from ci_service.engine.core import Engine
 from ci_service.engine.events import consume_next
-from ci_service.engine.lifecycle import Lifecycle, Locked
-from ci_service.engine.logs import note
+from ci_service.engine.feed import Item, note, step_item
+from ci_service.engine.lifecycle import Locked
 from ci_service.engine.steps import Outcome, Step
-from ci_service.engine.tables import Status, logs, runs, steps
+from ci_service.engine.tables import ENDED, Entry, Status, runs, steps
+from ci_service.engine.wake import Job
 
 T = TypeVar("T")
 
@@ -20,36 +22,46 @@ T = TypeVar("T")
 _BATCH_SECONDS = 0.05
 _BATCH_BYTES = 512 * 1024
 
+_OF_RUN = steps.c.run_id == sa.bindparam("run")
 _RUN = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
-_STEPS = sa.select(steps).where(steps.c.run_id == sa.bindparam("run")).order_by(steps.c.number)
-_INSERT_STEP, _INSERT_LOG = steps.insert(), logs.insert()
-_UPDATE_STEP = steps.update().where(steps.c.run_id == sa.bindparam("run"), steps.c.number == sa.bindparam("step"))
+_STEPS = sa.select(steps).where(_OF_RUN).order_by(steps.c.number)
+_TIMERS = sa.select(steps.c.number, steps.c.wake_at).where(_OF_RUN, steps.c.wake_at.is_not(None))
+_INSERT_STEP = steps.insert()
+_UPDATE_STEP = steps.update().where(_OF_RUN, steps.c.number == sa.bindparam("step"))
 
 
 class Journal:
     run: sa.Row[Any]
     steps: list[Step]
+    next_number: int
 
-    def __init__(self, database: Database, lifecycle: Lifecycle, clock: Clock, run_id: str, token: int) -> None:
+    def __init__(self, engine: Engine, job: Job) -> None:
+        self.engine = engine
         self.on_error: Callable[[BaseException], object] = lambda error: None
-        self._database, self._lifecycle, self._clock = database, lifecycle, clock
-        self._run_id, self._token = run_id, token
+        self.paused = False
+        """Any write may set it. Only `refresh` clears it, having read the timers that the pause moved."""
+        self._job, self._lifecycle = job, engine.lifecycle
         self._position = 0
         self._changed: dict[Step, None] = {}
-        self._output: dict[int | None, bytearray] = {}
+        self._output: dict[Step | None, bytearray] = {}
         self._output_size = 0
         self._run_columns: dict[str, Any] = {}
         self._timer: asyncio.TimerHandle | None = None
         self._writes = Series()
+        self._may_hold_locks = job.token > 0
 
     async def open(self) -> None:
-        def begin(tx: Transaction, run: Locked) -> tuple[sa.Row[Any], Sequence[sa.Row[Any]]]:
+        def begin(tx: Transaction, run: Locked) -> tuple[sa.Row[Any], list[Step]]:
             self._lifecycle.move(tx, run, Status.RUNNING)
-            return tx.execute(_RUN, {"run": run.id}).one(), tx.execute(_STEPS, {"run": run.id}).all()
+            is_new = run.token == 0 and run.status == Status.QUEUED
+            rows = [] if is_new else tx.execute(_STEPS, {"run": run.id}).all()
+            return tx.execute(_RUN, {"run": run.id}).one(), list(map(Step.from_row, rows))
 
-        self.run, rows = await self._commit(begin)
-        self.steps = [Step.from_row(row) for row in rows]
+        self.run, every = await self._commit(begin)
+        self.steps = [step for step in every if not step.discarded]
+        self.next_number = every[-1].number + 1 if every else 0
         self._position = max((step.position or 0 for step in self.steps), default=0)
+        self._may_hold_locks |= bool(every)
 
     def close(self) -> None:
         if self._timer:
@@ -64,7 +76,7 @@ class Journal:
             self._run_columns["faults"] = 0
 
     def log(self, step: Step | None, data: bytes) -> None:
-        self._output.setdefault(step.number if step else None, bytearray()).extend(data)
+        self._output.setdefault(step, bytearray()).extend(data)
         self._output_size += len(data)
         self._flush_soon()
 
@@ -87,29 +99,61 @@ class Journal:
 
     async def record(self, outcomes: Sequence[tuple[Step, Outcome]]) -> None:
         for step, outcome in outcomes:
-            self._apply(step, outcome.columns(self._position + 1, self._clock.now()))
+            self._apply(step, outcome.columns(self._position + 1, self.engine.clock.now()))
             self._changed[step] = None
         await self.flush()
 
-    async def take_event(self, waits: Sequence[Step], until: float, *, or_park: bool) -> Step | None:
-        """Gives one waiting step its event and its outcome, in one transaction."""
+    async def record_again(self, step: Step) -> None:
+        """Gives an outcome that was kept through a restart its place in the new order."""
+        self._apply(step, {"position": self._position + 1, "carried": False})
+        self._changed[step] = None
+        await self.flush()
 
-        def take(tx: Transaction, run: Locked) -> tuple[Step, dict[str, Any]] | None:
-            if waits and (found := consume_next(tx, run.id, waits, until)):
-                columns = found[1].columns(self._position + 1, self._clock.now())
-                tx.execute(_UPDATE_STEP, {"run": run.id, "step": found[0].number, **columns})
-                return found[0], columns
-            if or_park:
+    async def refresh(self, waiting: Sequence[Step]) -> None:
+        """Reads what someone else may have changed: whether the run is paused, and when its timers are due."""
+
+        def read(tx: Transaction, run: Locked) -> dict[int, float]:
+            self.paused = run.paused_at is not None
+            return {row.number: row.wake_at for row in tx.execute(_TIMERS, {"run": run.id})} if waiting else {}
+
+        timers = await self._commit(read)
+        for step in waiting:
+            if step.wake_at is not None:
+                step.wake_at = timers.get(step.number, step.wake_at)
+
+    async def poll(
+        self, locked_out: Sequence[Step], waits: Sequence[Step], until: float | None, *, park: bool
+    ) -> tuple[list[Step], Step | None]:
+        """Returns the steps that got their concurrency key, and one that got an event sent by `until`.
+
+        An event is consumed and its outcome recorded together. If there is neither, it may park the run until then.
+        """
+        self._may_hold_locks |= bool(locked_out)
+
+        def look(tx: Transaction, run: Locked) -> tuple[list[Step], tuple[Step, dict[str, Any]] | None]:
+            granted, answered = [], None
+            if locked_out and run.paused_at is None:
+                granted = self.engine.locks.acquire(tx, run, locked_out)
+            if until is not None and run.paused_at is None and (found := consume_next(tx, run.id, waits, until)):
+                step, columns = answered = found[0], found[1].columns(self._position + 1, self.engine.clock.now())
+                tx.execute(_UPDATE_STEP, {"run": run.id, "step": step.number, **columns})
+                self.engine.feed.append(tx, run.id, [step_item(Step(**step.columns() | columns))])
+            if park and not (granted or answered):
                 self._lifecycle.move(tx, run, Status.WAITING, wake_at=until)
-            return None
+            return granted, answered
 
-        if taken := await self._commit(take):
-            self._apply(*taken)
-            return taken[0]
-        return None
+        granted, answered = await self._commit(look)
+        if answered:
+            self._apply(*answered)
+        return granted, answered[0] if answered else None
 
     async def move(self, status: Status, **columns: Any) -> None:
-        await self._commit(lambda tx, run: self._lifecycle.move(tx, run, status, **columns))
+        def move(tx: Transaction, run: Locked) -> None:
+            self._lifecycle.move(tx, run, status, **columns)
+            if status in ENDED and self._may_hold_locks:
+                self.engine.locks.release(tx, run.id)
+
+        await self._commit(move)
 
     def _apply(self, step: Step, columns: dict[str, Any]) -> None:
         vars(step).update(columns)
@@ -125,23 +169,50 @@ class Journal:
 
         self._commit(lambda tx, run: None).add_done_callback(check)
 
+    def _take_items(self) -> list[Item]:
+        """A step is announced before its output, and its end after."""
+        news = [step for step in self._changed if step.announced != (step.status, step.attempts)]
+        items = [step_item(step) for step in news if step.finished_at is None]
+        unfinished: dict[Step | None, bytearray] = {}
+        for author, data in self._output.items():
+            # A row ends on a whole character, so that a reader may begin at any row.
+            if author and author.finished_at is None and (cut := _partial_character(data)):
+                unfinished[author], data = data[-cut:], data[:-cut]
+            if data:
+                items.append(Item(Entry.LOG, author.number if author else None, bytes(data)))
+        for step in news:
+            step.announced = step.status, step.attempts
+        self._output, self._output_size = unfinished, 0
+        return items + [step_item(step) for step in news if step.finished_at is not None]
+
     def _commit(self, then: Callable[[Transaction, Locked], T]) -> asyncio.Future[T]:
         self.close()
-        run_id, run_columns = self._run_id, self._run_columns
+        run_id, run_columns, items = self._job.run_id, self._run_columns, self._take_items()
         new = [{"run_id": run_id, **step.columns()} for step in self._changed if not step.stored]
         known = [{"run": run_id, "step": step.number, **step.columns()} for step in self._changed if step.stored]
-        output = [{"run_id": run_id, "step": step, "data": bytes(data)} for step, data in self._output.items()]
+        unlocking = {step.number for step in self._changed if step.lock_key and step.finished_at is not None}
         for step in self._changed:
             step.stored = True
-        self._changed, self._output, self._output_size, self._run_columns, self._timer = {}, {}, 0, {}, None
+        self._changed, self._run_columns, self._timer = {}, {}, None
 
         def write(tx: Transaction) -> T:
-            run = self._lifecycle.hold(tx, run_id, self._token)
-            for statement, rows in ((_INSERT_STEP, new), (_UPDATE_STEP, known), (_INSERT_LOG, output)):
-                if rows:
-                    tx.execute(statement, rows)
+            run = self._lifecycle.hold(tx, self._job)
+            self.paused |= run.paused_at is not None
+            if new:
+                tx.execute(_INSERT_STEP, new)
+            if known:
+                tx.execute(_UPDATE_STEP, known)
+            if items:
+                self.engine.feed.append(tx, run_id, items)
+            if unlocking:
+                self.engine.locks.release(tx, run_id, unlocking)
             if run_columns:
                 self._lifecycle.update(tx, run, **run_columns)
             return then(tx, run)
 
-        return self._database.write(write, self._writes)
+        return self.engine.database.write(write, self._writes)
+
+
+def _partial_character(data: bytearray) -> int:
+    end = bytes(data[-3:])
+    return len(end) - codecs.utf_8_decode(end, "replace", False)[1]

@@ -1,26 +1,30 @@
 """Every change of a run's status."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
 from ci_service.clock import Clock
 from ci_service.database import Transaction
 from ci_service.engine.tables import ENDED, Status, runs, steps
-from ci_service.engine.wake import WakePort
+from ci_service.engine.wake import Job, WakePort
 from ci_service.errors import NotFound
 
 _FOLLOWS = {
-    Status.QUEUED: {Status.QUEUED, Status.RUNNING, Status.WAITING},
+    Status.QUEUED: set(Status),
     Status.RUNNING: {Status.QUEUED, Status.RUNNING},
     Status.WAITING: {Status.RUNNING},
+    Status.PAUSED: {Status.QUEUED, Status.RUNNING, Status.WAITING},
     Status.COMPLETE: {Status.RUNNING},
     Status.ERRORED: {Status.RUNNING},
+    Status.TERMINATED: set(Status) - ENDED,
 }
+
+LOCKED = (runs.c.id, runs.c.status, runs.c.token, runs.c.scope, runs.c.paused_at)
+
 _THIS_RUN = runs.c.id == sa.bindparam("run")
-_LOCK = sa.select(runs.c.id, runs.c.status, runs.c.token).where(_THIS_RUN).with_for_update()
+_LOCK = sa.select(*LOCKED).where(_THIS_RUN).with_for_update()
 _UPDATE = runs.update().where(_THIS_RUN)
 _STOP_STEPS = (
     steps.update()
@@ -33,22 +37,23 @@ class Fenced(Exception):
     """The run has moved on without this stretch, which must stop and write nothing."""
 
 
-@dataclass(frozen=True)
-class Locked:
+class Locked(NamedTuple):
     """A run whose row the transaction holds."""
 
     id: str
     status: str
     token: int
+    scope: str
+    paused_at: float | None
 
 
-@dataclass(frozen=True)
-class Transition:
+class Transition(NamedTuple):
     run_id: str
+    scope: str
     status: Status
-    wake_at: float | None = None
-    error: str | None = None
-    failed_step: str | None = None
+    wake_at: float | None
+    error: str | None
+    failed_step: str | None
 
 
 Listener = Callable[[Transaction, Transition], None]
@@ -68,24 +73,33 @@ class Lifecycle:
         row = tx.execute(_LOCK, {"run": run_id}).first()
         if row is None:
             raise NotFound(f"there is no run {run_id!r}")
-        return Locked(row.id, row.status, row.token)
+        return Locked._make(row)
 
-    def hold(self, tx: Transaction, run_id: str, token: int) -> Locked:
+    def hold(self, tx: Transaction, job: Job) -> Locked:
         """Locks the run for a stretch, if it still belongs to that stretch."""
-        run = self.lock(tx, run_id)
-        if run.token != token or run.status not in (Status.QUEUED, Status.RUNNING):
+        row = tx.execute(_LOCK, {"run": job.run_id}).first()
+        if row is None or row.token != job.token or row.status not in (Status.QUEUED, Status.RUNNING):
             raise Fenced
-        return run
+        return Locked._make(row)
 
-    def created(self, tx: Transaction, run_id: str) -> None:
-        self._port.wake(tx, run_id, 0)
+    def created(self, tx: Transaction, run_id: str, scope: str) -> None:
+        self._port.wake(tx, Job(run_id, 0, scope))
+
+    def recover(self, tx: Transaction) -> None:
+        """At start: queues again, under a new token, every run that was active when the service stopped."""
+        active = runs.update().where(runs.c.status.in_([Status.QUEUED, Status.RUNNING]))
+        requeued = active.values(status=Status.QUEUED, token=runs.c.token + 1).returning(
+            *runs.c["id", "token", "scope"]
+        )
+        for job in sorted(map(Job._make, tx.execute(requeued))):
+            self._port.wake(tx, job)
 
     def signal(self, tx: Transaction, run: Locked) -> None:
-        """Makes the run look at its events and timers."""
+        """Makes the run look at its events, timers and locks, and at whether it is paused."""
         if run.status == Status.WAITING:
             self.move(tx, run, Status.QUEUED)
         elif run.status == Status.RUNNING:
-            self._port.wake(tx, run.id, run.token)
+            self._port.wake(tx, Job(run.id, run.token, run.scope))
 
     def update(self, tx: Transaction, run: Locked, **columns: Any) -> None:
         tx.execute(_UPDATE, {"run": run.id, **columns})
@@ -93,14 +107,17 @@ class Lifecycle:
     def move(self, tx: Transaction, run: Locked, status: Status, **columns: Any) -> None:
         if run.status not in _FOLLOWS[status]:
             raise ValueError(f"run {run.id} cannot go from {run.status} to {status}")
-        columns = {"status": status, "wake_at": None, **columns}
-        if status == Status.QUEUED:
+        columns = {"wake_at": None, **columns}
+        if status == Status.WAITING and run.paused_at is not None:
+            status, columns["wake_at"] = Status.PAUSED, None
+        if status in (Status.QUEUED, Status.TERMINATED):
             columns["token"] = run.token + 1
-            self._port.wake(tx, run.id, run.token + 1)
-        elif status in ENDED:
-            columns["finished_at"] = self._clock.now()
+            if status == Status.QUEUED or run.status == Status.RUNNING:
+                self._port.wake(tx, Job(run.id, run.token + 1, run.scope))
+        if status in ENDED:
+            columns |= {"finished_at": self._clock.now(), "paused_at": None}
             tx.execute(_STOP_STEPS, {"run": run.id, "now": columns["finished_at"]})
-        self.update(tx, run, **columns)
-        transition = Transition(run.id, status, columns["wake_at"], columns.get("error"), columns.get("failed_step"))
+        self.update(tx, run, status=status, **columns)
+        details = columns["wake_at"], columns.get("error"), columns.get("failed_step")
         for listener in self._listeners:
-            listener(tx, transition)
+            listener(tx, Transition(run.id, run.scope, status, *details))

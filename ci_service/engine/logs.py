@@ -7,7 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.database import Database, Transaction
-from ci_service.engine.tables import logs, runs, steps
+from ci_service.engine.tables import Entry, logs, runs, steps
 from ci_service.errors import NotFound
 
 _PAGE_BYTES, _PAGE_ROWS = 2 * 1024 * 1024, 500
@@ -15,19 +15,10 @@ _PAGE_BYTES, _PAGE_ROWS = 2 * 1024 * 1024, 500
 _NAMES = sa.select(steps.c.number, steps.c.name).where(steps.c.run_id == sa.bindparam("run"))
 _INDEX = (
     sa.select(logs.c.id, logs.c.step, sa.func.length(logs.c.data).label("size"))
-    .where(logs.c.run_id == sa.bindparam("run"))
+    .where(logs.c.run_id == sa.bindparam("run"), logs.c.kind == Entry.LOG)
     .order_by(logs.c.id)
 )
 _DATA = sa.select(logs.c.id, logs.c.data).where(logs.c.id.in_(sa.bindparam("ids", expanding=True)))
-
-
-def note(text: str) -> bytes:
-    """A line from the service itself."""
-    return f"dynwf: {text}\n".encode(errors="replace")
-
-
-def append_note(tx: Transaction, run_id: str, text: str) -> None:
-    tx.execute(logs.insert(), {"run_id": run_id, "data": note(text)})
 
 
 class Logs:

@@ -41,6 +41,8 @@ class RetryPolicy(Struct):
 class Do(Struct, tag="do", tag_field="kind"):
     timeout: Seconds
     retry: RetryPolicy | None = None
+    rollback: bool = False
+    concurrency: Name | None = None
 
 
 class Sleep(Struct, tag="sleep", tag_field="kind"):

@@ -1,5 +1,8 @@
 """Matches the steps that a workflow calls with those in its journal."""
 
+import heapq
+from collections import defaultdict, deque
+
 from ci_service.engine.protocol import Call, RunFailed
 from ci_service.engine.steps import Step
 from ci_service.engine.tables import Status
@@ -13,49 +16,99 @@ def mismatch(name: str, problem: str) -> RunFailed:
 
 
 class Replay:
-    def __init__(self, journaled: list[Step], step_limit: int) -> None:
-        self.called: list[Step] = []
-        self._journaled, self._step_limit = journaled, step_limit
-        self._expected = {(step.name, step.count): step for step in journaled}
-        self._next_number = journaled[-1].number + 1 if journaled else 0
+    def __init__(self, journaled: list[Step], next_number: int, step_limit: int) -> None:
+        self._journaled, self._next_number, self._step_limit = journaled, next_number, step_limit
+        self._called: list[Step] = []
+        self._expected: dict[tuple[str, int], Step] = {}
+        # A restart changes the order of calls between branches, and so their counts. What each awaited stays.
+        self._carried: defaultdict[tuple[object, ...], deque[Step]] = defaultdict(deque)
+        self._met_again: list[tuple[float, int, Step]] = []
+        self._rollbacks: dict[int, Step] = {}
+        self._to_undo: list[Step] | None = None
+        for step in journaled:
+            if step.undoes is not None:
+                self._rollbacks[step.undoes] = step
+            elif step.carried:
+                self._carried[step.name, step.kind, *step.after].append(step)
+            else:
+                self._expected[step.name, step.count] = step
 
     def outcomes(self) -> list[Step]:
         """In the order that they were first delivered."""
-        return sorted((step for step in self._journaled if step.position), key=lambda step: step.position or 0)
+        delivered = (step for step in self._journaled if step.position and step.undoes is None)
+        return sorted(delivered, key=lambda step: step.position or 0)
 
     def step(self, call: int) -> Step:
-        if call >= len(self.called):
+        if call >= len(self._called):
             raise RunFailed("the workflow's process named a step that it never started")
-        return self.called[call]
+        return self._called[call]
 
     def match(self, call: Call, now: float) -> Step:
-        if len(self.called) >= self._step_limit:
-            raise RunFailed(
-                f"step {call.name!r} is over the limit of {self._step_limit} steps in a run (DYNWF_MAX_STEPS)"
-            )
-        kind, parents = (
-            str(call.plan.__struct_config__.tag),
-            [self.step(parent) for parent in dict.fromkeys(call.after)],
-        )
+        if len(self._called) >= self._step_limit:
+            raise RunFailed(f"step {call.name!r} is over the limit of {self._step_limit} in a run (DYNWF_MAX_STEPS)")
+        kind, parents = str(call.plan.__struct_config__.tag), list(map(self.step, dict.fromkeys(call.after)))
         after = [parent.number for parent in parents]
-        step = self._expected.pop((call.name, call.count), None)
-        if step is None:
+        if step := self._expected.pop((call.name, call.count), None):
+            if step.kind != kind:
+                raise mismatch(step.name, f"was a {kind!r} step, but the journal has a {step.kind!r} step")
+            if step.after != after:
+                raise mismatch(step.name, "came after other steps than the journal has")
+        elif self._carried and (alike := self._carried.get((call.name, kind, *after))):
+            step = alike.popleft()
+            step.count = call.count
+            if step.finished_at is None:
+                step.carried = False
+            else:
+                heapq.heappush(self._met_again, (step.finished_at, step.number, step))
+        else:
             for skipped in self._expected.values():
                 raise mismatch(call.name, f"was called where the journal has {skipped.name!r}")
-            step = Step(self._next_number, call.name, call.count, kind, after, now)
-            self._next_number += 1
-        elif step.kind != kind:
-            raise mismatch(step.name, f"was a {kind!r} step, but the journal has a {step.kind!r} step")
-        elif step.after != after:
-            raise mismatch(step.name, "came after other steps than the journal has")
-        step.plan, step.parents, step.call = call.plan, parents, len(self.called)
-        self.called.append(step)
+            step = self._new(call.name, call.count, kind, after, now)
+        step.plan, step.parents, step.call = call.plan, parents, len(self._called)
+        self._called.append(step)
         return step
 
     def verify(self, *, ended: bool) -> None:
         """Call it when the workflow has gone idle after the last outcome."""
         for step in self._expected.values():
             raise mismatch(step.name, "is in the journal but was not called")
-        for step in self._journaled:
+        for step in self._called:
             if step.status == Status.TERMINATED and not (step.cancelled or ended):
                 raise mismatch(step.name, "was awaited, but the journal has it cancelled")
+
+    def next_carried(self) -> Step | None:
+        """The earliest outcome from before a restart that the workflow now waits for."""
+        while self._met_again:
+            if not (step := heapq.heappop(self._met_again)[2]).cancelled:
+                return step
+        return None
+
+    def next_rollback(self, now: float) -> Step | None:
+        """Newest first. Call it once nothing else is running."""
+        if self._to_undo is None:
+            done = (step for step in self._called if step.has_rollback and step.status == Status.COMPLETE)
+            self._to_undo = sorted(done, key=lambda step: step.position or 0)
+        while self._to_undo:
+            step = self._to_undo.pop()
+            if step.number not in self._rollbacks:
+                self._rollbacks[step.number] = self._new(
+                    f"rollback {step.name}", step.count, "rollback", [step.number], now
+                )
+            rollback = self._rollbacks[step.number]
+            if rollback.finished_at is None:
+                rollback.undoes, rollback.plan, rollback.parents, rollback.call = (
+                    step.number,
+                    step.plan,
+                    [step],
+                    step.call,
+                )
+                return rollback
+        return None
+
+    def failed_rollbacks(self) -> str:
+        failed = [step for step in self._rollbacks.values() if step.failure]
+        return "".join(f"; then {step.name!r} failed: {step.error}" for step in failed[:10])
+
+    def _new(self, name: str, count: int, kind: str, after: list[int], now: float) -> Step:
+        self._next_number += 1
+        return Step(self._next_number - 1, name, count, kind, after, now)

@@ -1,61 +1,93 @@
-"""Creating runs, and reading them back."""
+"""Creating runs, reading them back, and deleting them."""
 
 import secrets
 import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from ci_service.clock import Clock
-from ci_service.database import Database, Transaction
-from ci_service.engine.json_values import dump
-from ci_service.engine.lifecycle import Lifecycle, Locked
-from ci_service.engine.tables import Status, runs, steps
-from ci_service.errors import NotFound
+from ci_service.database import Transaction
+from ci_service.engine.lifecycle import Lifecycle
+from ci_service.engine.locks import Locks
+from ci_service.engine.tables import ENDED, Status, runs, steps
+from ci_service.errors import Conflict, NotFound
 
-SUMMARY = (runs.c.id, runs.c.status, runs.c.error, runs.c.created_at, runs.c.finished_at)
+SUMMARY = runs.c["id", "status", "error", "created_at", "finished_at", "scope", "key"]
 
 _INSERT = runs.insert()
+_NEW = {"status": Status.QUEUED, "token": 0, "faults": 0, "printed": -1, "files_expired": False}
+_STATE = sa.select(*runs.c["id", "status", "output", "error", "owner", "origin"])
+_BY_ID = _STATE.where(runs.c.id == sa.bindparam("run"))
+_BY_KEY = _STATE.where(runs.c.owner == sa.bindparam("owner"), runs.c.key == sa.bindparam("key"))
 _STEPS = (
     sa.select(*(column for column in steps.c if column is not steps.c.value))
-    .where(steps.c.run_id == sa.bindparam("run"))
+    .where(steps.c.run_id == sa.bindparam("run"), ~steps.c.discarded)
     .order_by(steps.c.number)
 )
-_RUN = sa.select(runs.c.output).where(runs.c.id == sa.bindparam("run"))
 
 
 @dataclass(frozen=True)
-class StoredRun:
-    output: str | None
-    steps: list[sa.Row[Any]]
+class NewRun:
+    params: str
+    """As JSON text."""
+    scope: str
+    owner: str
+    key: str | None = None
+    origin: str | None = None
 
 
 class Runs:
-    def __init__(self, database: Database, lifecycle: Lifecycle, clock: Clock, value_limit: int) -> None:
-        self._database, self._lifecycle, self._clock, self._value_limit = database, lifecycle, clock, value_limit
+    def __init__(self, lifecycle: Lifecycle, locks: Locks, clock: Clock) -> None:
+        self._lifecycle, self._locks, self._clock = lifecycle, locks, clock
+        self._file_keepers: list[Callable[[str], None]] = []
 
-    def create(self, tx: Transaction, params: Any) -> str:
+    def on_files_unneeded(self, remove: Callable[[str], None]) -> None:
+        """It is given a run's id once the run has been deleted or its files have expired."""
+        self._file_keepers.append(remove)
+
+    def create(self, tx: Transaction, run: NewRun) -> str:
         """Returns the id. Ids sort by age."""
         run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
-        row = {"id": run_id, "status": Status.QUEUED, "token": 0, "faults": 0, "printed": -1}
-        text = dump(params, "the params", self._value_limit)
-        tx.execute(_INSERT, {**row, "seed": secrets.token_hex(32), "created_at": self._clock.now(), "params": text})
-        self._lifecycle.created(tx, run_id)
+        tx.execute(
+            _INSERT, {**_NEW, **vars(run), "id": run_id, "seed": secrets.token_hex(32), "created_at": self._clock.now()}
+        )
+        self._lifecycle.created(tx, run_id, run.scope)
         return run_id
 
-    def get(self, tx: Transaction, run_id: str) -> StoredRun:
-        run = tx.execute(_RUN, {"run": run_id}).first()
-        if run is None:
+    def state(self, tx: Transaction, run_id: str) -> sa.Row[Any]:
+        if (run := tx.execute(_BY_ID, {"run": run_id}).first()) is None:
             raise NotFound(f"there is no run {run_id!r}")
-        return StoredRun(run.output, list(tx.execute(_STEPS, {"run": run_id})))
+        return run
 
-    async def recover(self) -> None:
-        """At start: queues again, under a new token, every run that was active when the service stopped."""
+    def with_key(self, tx: Transaction, owner: str, key: str) -> sa.Row[Any] | None:
+        return tx.execute(_BY_KEY, {"owner": owner, "key": key}).first()
 
-        def requeue(tx: Transaction) -> None:
-            active = sa.select(runs.c.id, runs.c.status, runs.c.token).order_by(runs.c.id)
-            for row in tx.execute(active.where(runs.c.status.in_([Status.QUEUED, Status.RUNNING]))).all():
-                self._lifecycle.move(tx, Locked(row.id, row.status, row.token), Status.QUEUED)
+    def owned(self, tx: Transaction, owner: str, id: str) -> sa.Row[Any]:
+        """By its id or its key. Someone else's run is not told apart from none."""
+        run = tx.execute(_BY_ID, {"run": id}).first()
+        if run is None or run.owner != owner:
+            run = self.with_key(tx, owner, id)
+        if run is None:
+            raise NotFound(f"there is no instance {id!r:.200}")
+        return run
 
-        await self._database.write(requeue)
+    def steps(self, tx: Transaction, run_id: str) -> list[sa.Row[Any]]:
+        return list(tx.execute(_STEPS, {"run": run_id}))
+
+    def delete(self, tx: Transaction, run_id: str) -> None:
+        if self._lifecycle.lock(tx, run_id).status not in ENDED:
+            raise Conflict(f"run {run_id} has not ended; terminate it first")
+        self._locks.release(tx, run_id)
+        tx.execute(runs.delete().where(runs.c.id == run_id))
+        self.drop_files(tx, [run_id])
+
+    def drop_files(self, tx: Transaction, run_ids: Sequence[str]) -> None:
+        def remove() -> None:
+            for keeper in self._file_keepers:
+                for run_id in run_ids:
+                    keeper(run_id)
+
+        tx.on_commit(remove)

@@ -27,7 +27,9 @@ class Schedule:
         on_change: Callable[[], object],
         longest_wait: float,
     ) -> None:
-        self.attempts: dict[Step, Attempt] = {}
+        self.attempts: dict[int, Attempt] = {}
+        """By the number of the call."""
+        self.locked_out: dict[Step, None] = {}
         self.waiting: dict[Step, None] = {}
         self.finished: list[tuple[Step, Outcome]] = []
         self.stuck = False
@@ -36,13 +38,19 @@ class Schedule:
         self._tasks: set[asyncio.Task[None]] = set()
         self._closing = self._abandoned = False
 
+    @property
+    def busy(self) -> bool:
+        return bool(self.attempts or self.waiting or self.locked_out)
+
     async def start(self, step: Step) -> None:
         """Starts a new step, or takes up one that an earlier stretch left unfinished."""
         if step.status == Status.RUNNING and step.unsafe:
             self._fail(step, _INTERRUPTED)
-        elif step.cancelled or self._closing:
+        elif step.cancelled or self._is_closed_to(step):
             self._terminate(step)
-        elif step.status == Status.WAITING:
+        elif step.lock_key and not step.has_lock:
+            self.locked_out[step] = None
+        elif step.wake_at is not None:
             self.waiting[step] = None
         elif step.status == Status.RUNNING:
             self._journal.note(step, "the step was cut off, and runs again")
@@ -61,18 +69,32 @@ class Schedule:
                     step.event_type = type
                     self._wait(step, timeout)
 
+    async def unlock(self, granted: list[Step]) -> None:
+        """Starts the steps that got their concurrency key, and shows the others as waiting."""
+        for step in granted:
+            del self.locked_out[step]
+            step.has_lock = True
+            await self.start(step)
+        for step in self.locked_out:
+            if step.status == Status.QUEUED:
+                step.status = Status.WAITING
+                self._journal.note(step, f"waiting for the concurrency key {step.lock_key!r}")
+                self._journal.changed(step)
+
     def cancel(self, step: Step) -> None:
         step.cancelled = True
-        if attempt := self.attempts.get(step):
+        if (attempt := self.attempts.get(step.call)) and attempt.step is step:
             attempt.stop(Failure("StepFailed", "cancelled"))
-        elif step in self.waiting:
-            del self.waiting[step]
+        elif step in self.waiting or step in self.locked_out:
+            self.waiting.pop(step, None)
+            self.locked_out.pop(step, None)
             self._terminate(step)
 
     def close(self) -> None:
-        """The workflow has ended: what executes may finish, and nothing else goes on."""
+        """The workflow has ended: what executes may finish, and nothing but rollbacks goes on."""
         self._closing = True
-        for step in [*self.waiting, *(step for step, attempt in self.attempts.items() if attempt.only_queued)]:
+        queued = [attempt.step for attempt in self.attempts.values() if attempt.only_queued]
+        for step in [*self.waiting, *self.locked_out, *queued]:
             self.cancel(step)
 
     async def abandon(self) -> None:
@@ -102,6 +124,9 @@ class Schedule:
                 case _:
                     self.finished.append((step, Outcome()))
 
+    def _is_closed_to(self, step: Step) -> bool:
+        return self._closing and step.undoes is None
+
     async def _list_conflicts(self, step: Step) -> None:
         if len(step.parents) > 1 and self._host.find_conflicts:
             step.conflicts = await self._host.find_conflicts(step)
@@ -116,7 +141,7 @@ class Schedule:
     def _attempt(self, step: Step, number: int) -> None:
         step.status, step.attempts, step.wake_at, step.unsafe = Status.RUNNING, number, None, False
         self._journal.changed(step)
-        attempt = self.attempts[step] = self._new_attempt(step)
+        attempt = self.attempts[step.call] = self._new_attempt(step)
         task = asyncio.create_task(self._run(attempt))
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
@@ -125,7 +150,7 @@ class Schedule:
         step, outcome = attempt.step, await attempt.run()
         if self._abandoned:
             return
-        del self.attempts[step]
+        del self.attempts[step.call]
         self.stuck |= attempt.stuck
         step.failed_layers = attempt.failed_layers
         if not outcome.failure:
@@ -137,7 +162,7 @@ class Schedule:
         self._on_change()
 
     def _after_failure(self, step: Step, failure: Failure, retry_after: float) -> None:
-        delay = None if self._closing else retry_delay(step, failure)
+        delay = None if self._is_closed_to(step) else retry_delay(step, failure)
         if step.cancelled:
             self._terminate(step)
         elif delay is None:

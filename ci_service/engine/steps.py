@@ -1,5 +1,6 @@
 """A step as a live stretch holds it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -7,7 +8,7 @@ import msgspec
 import sqlalchemy as sa
 from msgspec import Raw
 
-from ci_service.engine.protocol import NULL, Failure, Plan
+from ci_service.engine.protocol import NULL, Do, Failure, Invoke, Plan
 from ci_service.engine.tables import Status, StepRow
 
 _COLUMNS = [name for name in StepRow.model_fields if name != "run_id"]
@@ -16,6 +17,10 @@ _COLUMNS = [name for name in StepRow.model_fields if name != "run_id"]
 class Outcome(NamedTuple):
     value: Raw = NULL
     failure: Failure | None = None
+
+    def reply_to(self, request: Invoke) -> dict[str, Any]:
+        body = {"failure": self.failure} if self.failure else {"value": self.value}
+        return {"op": "reply", "step": request.step, "call": request.call, **body}
 
     def columns(self, position: int, now: float) -> dict[str, Any]:
         return {
@@ -30,6 +35,8 @@ class Outcome(NamedTuple):
 
 @dataclass(eq=False)
 class Step:
+    """Its first fields are the table's columns, in order."""
+
     number: int
     name: str
     count: int
@@ -44,6 +51,10 @@ class Step:
     wake_at: float | None = None
     event_type: str | None = None
     position: int | None = None
+    undoes: int | None = None
+    redone: int = 0
+    carried: bool = False
+    discarded: bool = False
     layers: list[str] = field(default_factory=list)
     failed_layers: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
@@ -51,15 +62,37 @@ class Step:
     value: str | None = None
 
     stored: bool = False
+    announced: tuple[str, int] | None = None
     # Known once the workflow has called it in this stretch:
     plan: Plan | None = None
     parents: list["Step"] = field(default_factory=list, repr=False)
     call: int = -1
     cancelled: bool = False
+    has_lock: bool = False
 
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> "Step":
-        return cls(**dict(zip(_COLUMNS, row[1:], strict=True)), stored=True)
+        columns: Sequence[Any] = row[1:]
+        step = cls(*columns)
+        step.stored, step.announced = True, (step.status, step.attempts)
+        return step
+
+    @property
+    def lock_key(self) -> str | None:
+        return self.plan.concurrency if isinstance(self.plan, Do) else None
+
+    @property
+    def has_rollback(self) -> bool:
+        return isinstance(self.plan, Do) and self.plan.rollback and self.undoes is None
+
+    @property
+    def error(self) -> str | None:
+        return msgspec.json.decode(self.failure, type=Failure).message if self.failure else None
+
+    def drop_value(self) -> None:
+        """Frees a delivered result, unless a rollback needs it or the step has not yet been called to say so."""
+        if self.plan and not self.has_rollback:
+            self.value = None
 
     def columns(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _COLUMNS}

@@ -10,7 +10,6 @@ from typing import Any
 
 from msgspec import Raw
 
-from ci_service.clock import Clock
 from ci_service.engine import protocol
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import Host
@@ -20,8 +19,8 @@ from ci_service.engine.protocol import Channel, Failure, RunFailed
 from ci_service.engine.replay import Replay, mismatch
 from ci_service.engine.schedule import Schedule
 from ci_service.engine.steps import Outcome, Step
+from ci_service.engine.tables import Status
 from ci_service.errors import TooLarge
-from ci_service.settings import Settings
 from dynwf import WorkflowEvent
 
 # A timer this near is cheaper to sit out than a replay.
@@ -40,19 +39,20 @@ class Restart(BaseException):
 class Stretch:
     """The `step` that the engine gives an entrypoint."""
 
-    def __init__(self, journal: Journal, clock: Clock, settings: Settings) -> None:
-        self._journal, self._clock, self._settings = journal, clock, settings
-        self._replay = Replay(journal.steps, settings.max_steps)
+    def __init__(self, journal: Journal) -> None:
+        self.scope: str = journal.run.scope
+        self._journal, self._clock, self._settings = journal, journal.engine.clock, journal.engine.settings
+        self._replay = Replay(journal.steps, journal.next_number, self._settings.max_steps)
         self._unstarted: deque[Step] = deque()
         self._changed = asyncio.Event()
         self._sent = self._handled = self._printed = 0
-        self._look_for_events = True
+        self._signalled = self._poll = self.driving = False
         self._end: protocol.End | None = None
         self._error: BaseException | None = None
         journal.on_error = self.fail
 
     def signal(self) -> None:
-        self._look_for_events = True
+        self._signalled = True
         self._changed.set()
 
     def fail(self, error: BaseException) -> None:
@@ -61,7 +61,7 @@ class Stretch:
 
     async def drive(self, event: WorkflowEvent[Any], code: dict[str, Any], channel: Channel, host: Host) -> Raw:
         """Runs the workflow at the other end of `channel`, and returns its output."""
-        self._channel = channel
+        self._channel, self.driving = channel, True
         self._schedule = Schedule(
             self._journal,
             self._clock,
@@ -79,7 +79,7 @@ class Stretch:
             listener.cancel()
             await self._schedule.abandon()
         if end.error:
-            raise RunFailed(end.error.message, end.error.step)
+            raise RunFailed(end.error.message + self._replay.failed_rollbacks(), end.error.step)
         return end.value
 
     async def _catch_up(self, event: WorkflowEvent[Any], code: dict[str, Any]) -> None:
@@ -93,64 +93,96 @@ class Stretch:
                 "seed": self._journal.run.seed,
                 "value_limit": self._settings.max_value_bytes,
                 "longest_wait": self._settings.max_wait_seconds,
+                "step_limit": self._settings.max_steps,
             }
         )
-        for step in self._replay.outcomes():
+        outcomes = self._replay.outcomes()
+        for count, step in enumerate(outcomes, 1):
             self._deliver(step)
+            if count % _MESSAGES_PER_TURN == 0:
+                await asyncio.sleep(0)
         while not self._is_idle():
             await self._wait()
         self._replay.verify(ended=self._end is not None)
+        for step in outcomes:
+            step.drop_value()
 
     async def _go_on(self) -> protocol.End:
-        schedule = self._schedule
+        schedule, journal = self._schedule, self._journal
+        undelivered: list[Step] = []
         while True:
             idle = self._is_idle()
             if schedule.finished:
                 outcomes, schedule.finished = schedule.finished, []
-                await self._journal.record(outcomes)
-                for step, _ in outcomes:
-                    self._deliver(step)
+                await journal.record(outcomes)
+                undelivered += [step for step, _ in outcomes]
+            elif self._signalled:
+                self._signalled, self._poll = False, True
+                await journal.refresh(list(schedule.waiting))
             elif schedule.stuck:
-                await self._journal.flush()
+                await journal.flush()
                 raise Restart
+            elif journal.paused:
+                if not schedule.attempts:
+                    await journal.poll([], [], self._clock.now(), park=True)
+                    raise Parked
+                await self._wait()
+            elif undelivered:
+                for step in undelivered:
+                    self._deliver(step)
+                undelivered = []
             elif not idle:
                 await self._wait()
+            elif not self._end and (carried := self._replay.next_carried()):
+                await journal.record_again(carried)
+                undelivered.append(carried)
             elif self._unstarted:
                 await self._start_steps()
-            elif self._end and not schedule.attempts:
-                return self._end
+            elif self._end and not schedule.busy:
+                if not (self._end.error and (rollback := self._replay.next_rollback(self._clock.now()))):
+                    return self._end
+                self._enqueue(rollback)
             elif not await self._wake_a_waiter():
                 await self._wait(schedule.next_due())
 
+    def _enqueue(self, step: Step) -> None:
+        self._unstarted.append(step)
+        self._journal.changed(step)
+
     async def _start_steps(self) -> None:
-        for _ in range(len(self._unstarted)):
+        for _ in range(min(len(self._unstarted), _MESSAGES_PER_TURN)):
             step = self._unstarted.popleft()
             await self._schedule.start(step)
-            self._look_for_events |= step.event_type is not None
+            self._poll |= bool(step.event_type or step.lock_key)
+        if self._unstarted:
+            await asyncio.sleep(0)
 
     async def _wake_a_waiter(self) -> bool:
         """Runs only while the workflow is idle, so an event never goes to a wait that is about to be cancelled."""
         schedule, now = self._schedule, self._clock.now()
-        due = schedule.next_due()
-        if due is None:
-            if not schedule.attempts:
-                raise RunFailed("the workflow can never go on: it waits for something other than a step")
-            return False
-        waits, park = schedule.waits(), not schedule.attempts and due > now + _LINGER_SECONDS
-        if park or (waits and (self._look_for_events or due <= now)):
-            self._look_for_events = False
-            if step := await self._journal.take_event(waits, due, or_park=park):
-                del schedule.waiting[step]
-                self._look_for_events = True
-                self._deliver(step)
-                return True
-            if park:
+        if not schedule.busy:
+            raise RunFailed("the workflow can never go on: it waits for something other than a step")
+        due, waits, locked_out = schedule.next_due(), schedule.waits(), list(schedule.locked_out)
+        is_due = due is not None and due <= now
+        unasked = any(step.status == Status.QUEUED for step in locked_out)
+        park = not (schedule.attempts or unasked) and (due is None or due > now + _LINGER_SECONDS)
+        if park or (self._poll and (waits or locked_out)) or (is_due and waits):
+            self._poll = False
+            granted, answered = await self._journal.poll(locked_out, waits, due, park=park)
+            if park and not (granted or answered):
                 raise Parked
-        if due <= now:
+            await schedule.unlock(granted)
+            if answered:
+                del schedule.waiting[answered]
+                self._deliver(answered)
+            if granted or answered or unasked or self._journal.paused:
+                self._poll = self._poll or bool(granted or answered)
+                return True
+        if is_due and due is not None:
             # An event sent since `due` may come before the next timer.
             schedule.fire(due if waits else now)
-            self._look_for_events = True
-        return due <= now
+            self._poll = True
+        return is_due
 
     def _is_idle(self) -> bool:
         self._changed.clear()
@@ -177,7 +209,7 @@ class Stretch:
 
     def _deliver(self, step: Step) -> None:
         self._send(step.outcome_message())
-        step.value = None
+        step.drop_value()
 
     async def _listen(self) -> None:
         try:
@@ -198,8 +230,7 @@ class Stretch:
             case protocol.Call():
                 step = self._replay.match(message, self._clock.now())
                 if step.finished_at is None:
-                    self._unstarted.append(step)
-                    self._journal.changed(step)
+                    self._enqueue(step)
             case protocol.Cancel(call):
                 self._schedule.cancel(self._replay.step(call))
             case protocol.Result(call, value, failure):
@@ -226,7 +257,7 @@ class Stretch:
                 self._schedule.close()
 
     def _attempt(self, call: int) -> Attempt | None:
-        return self._schedule.attempts.get(self._replay.step(call))
+        return self._schedule.attempts.get(call)
 
     def _within_limit(self, outcome: Outcome) -> Outcome:
         try:
@@ -243,4 +274,5 @@ class Stretch:
         if message.step is None:
             self._journal.printed(message.position, data)
         else:
-            self._journal.log(self._replay.step(message.step), data)
+            attempt = self._attempt(message.step)
+            self._journal.log(attempt.step if attempt else self._replay.step(message.step), data)

@@ -21,22 +21,48 @@ class Status(StrEnum):
 ENDED = frozenset({Status.COMPLETE, Status.ERRORED, Status.TERMINATED})
 
 
+class Entry(StrEnum):
+    """What a row of the log holds: printed bytes, or a step's or the run's new state as JSON."""
+
+    LOG = "log"
+    STEP = "step"
+    RUN = "run"
+
+
 class Verdict(StrEnum):
     APPROVED = "approved"
     REJECTED = "rejected"
 
 
+def _where_set(name: str, *columns: str, unique: bool = False) -> sa.Index:
+    """An index of only the rows whose last column is set."""
+    condition = sa.column(columns[-1]).is_not(None)
+    return sa.Index(name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition)
+
+
 class RunRow(SQLModel, table=True):
     __tablename__ = "runs"
-    __table_args__ = (sa.Index("runs_by_status", "status", "id"), sa.Index("runs_by_wake", "wake_at"))
+    __table_args__ = (
+        sa.Index("runs_by_status", "status", "id"),
+        sa.Index("runs_by_scope", "scope", "id"),
+        _where_set("runs_by_wake", "wake_at"),
+        _where_set("runs_by_end", "files_expired", "finished_at"),
+        _where_set("runs_by_key", "owner", "key", unique=True),
+    )
 
     id: str = Field(primary_key=True)
     status: str
     token: int = Field(description="Goes up whenever a stretch is replaced. Every write of a stretch checks it.")
+    scope: str = Field(description="Runs of one scope share concurrency keys, and one fair share of the slots.")
+    owner: str = Field(description="Whose binding can reach it.")
+    key: str | None = Field(description="The id that its owner chose.")
+    origin: str | None = Field(description="The binding call that created it, which a crash may repeat.")
     seed: str
     created_at: float
     finished_at: float | None
     wake_at: float | None
+    paused_at: float | None
+    files_expired: bool
     faults: int = Field(description="How often in a row its code could not be loaded.")
     printed: int = Field(description="The journal position up to which the workflow's own output is logged.")
     failed_step: str | None
@@ -54,15 +80,19 @@ class StepRow(SQLModel, table=True):
     count: int
     kind: str
     after: list[int] = Field(sa_type=sa.JSON, description="The last step of each branch that it awaited, in order.")
+    started_at: float
     status: str
     attempts: int
     cached: bool
     unsafe: bool = Field(description="Its attempt has begun something that must not be repeated blindly.")
-    started_at: float
     finished_at: float | None
     wake_at: float | None
     event_type: str | None
     position: int | None = Field(description="Where its outcome stands in the order of delivery.")
+    undoes: int | None = Field(description="The step that this one rolls back.")
+    redone: int = Field(description="How often a restart has thrown its result away.")
+    carried: bool = Field(description="Kept through a restart, and not yet met again by the workflow.")
+    discarded: bool = Field(description="It came after a step that a restart ran again. Only its log still shows.")
     layers: list[str] = Field(sa_type=sa.JSON)
     failed_layers: list[str] = Field(sa_type=sa.JSON)
     conflicts: list[str] = Field(sa_type=sa.JSON)
@@ -85,13 +115,29 @@ class EventRow(SQLModel, table=True):
 
 
 class LogRow(SQLModel, table=True):
+    """All that happens in a run, in order."""
+
     __tablename__ = "logs"
-    __table_args__ = (sa.Index("logs_by_step", "run_id", "step", "id"),)
+    __table_args__ = (sa.Index("logs_by_run", "run_id", "id"),)
 
     id: int | None = Field(default=None, primary_key=True)
     run_id: str = Field(foreign_key="runs.id", ondelete="CASCADE")
+    kind: str
     step: int | None
     data: bytes
 
 
-runs, steps, events, logs = tables_of(RunRow, StepRow, EventRow, LogRow)
+class LockRow(SQLModel, table=True):
+    """A step's place in the queue for a concurrency key."""
+
+    __tablename__ = "locks"
+    __table_args__ = (sa.Index("locks_by_key", "key", "id"),)
+
+    id: int | None = Field(default=None, primary_key=True)
+    key: str
+    run_id: str = Field(index=True, foreign_key="runs.id", ondelete="CASCADE")
+    step: int
+    held: bool
+
+
+runs, steps, events, logs, locks = tables_of(RunRow, StepRow, EventRow, LogRow, LockRow)

@@ -1,77 +1,114 @@
-"""Runs the stretches that the wake port hands over, a bounded number at once."""
+"""Runs the stretches that the wake port hands over: a bounded number at once, and one at a time for each run."""
 
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
 from msgspec import Raw
 
-from ci_service.clock import Clock
-from ci_service.database import Database
+from ci_service.engine.core import Engine
 from ci_service.engine.journal import Journal
 from ci_service.engine.json_values import dump, load
-from ci_service.engine.lifecycle import Fenced, Lifecycle
+from ci_service.engine.lifecycle import Fenced
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.retries import PASSING_FAULTS, delay_before
+from ci_service.engine.slots import FairSlots
 from ci_service.engine.stretch import Parked, Restart, Stretch
 from ci_service.engine.tables import Status
+from ci_service.engine.wake import Job
 from ci_service.errors import Refusal
-from ci_service.settings import Settings
 from dynwf import WorkflowEvent
 from dynwf.errors import PassingFault
 
 logger = logging.getLogger(__name__)
 
 Entrypoint = Callable[[WorkflowEvent[Any], Stretch], Awaitable[Any]]
-Job = tuple[str, int]
+
+
+@dataclass
+class _Claim:
+    job: Job
+    task: asyncio.Task[None] | None = None
+    stretch: Stretch | None = None
+    started: bool = False
+    replaced: bool = False
+
+    def replace(self) -> None:
+        self.replaced = True
+        if self.stretch and self.stretch.driving:
+            self.stretch.fail(Fenced())  # Not a cancellation, which would cut short the wait for its commands to stop.
+        elif self.task and self.started:
+            self.task.cancel()
 
 
 class Worker:
-    def __init__(
-        self, database: Database, lifecycle: Lifecycle, clock: Clock, settings: Settings, entrypoint: Entrypoint
-    ) -> None:
-        self._database, self._lifecycle, self._clock = database, lifecycle, clock
-        self._settings, self._entrypoint = settings, entrypoint
-        self._slots = asyncio.Semaphore(settings.isolates)
-        self._jobs: dict[Job, Stretch | None] = {}
+    def __init__(self, engine: Engine, entrypoint: Entrypoint) -> None:
+        self._engine, self._entrypoint = engine, entrypoint
+        # Steps may run for hours, so some slots stay free for whoever has none.
+        self._slots = FairSlots(engine.settings.isolates, reserve=engine.settings.isolates // 4)
+        self._claims: dict[str, _Claim] = {}
 
     async def run(self, jobs: asyncio.Queue[Job]) -> None:
         async with asyncio.TaskGroup() as tasks:
             while True:
                 job = await jobs.get()
-                if job not in self._jobs:
-                    self._jobs[job] = None
-                    tasks.create_task(self._work(job))
-                elif stretch := self._jobs[job]:
-                    stretch.signal()
+                earlier = self._claims.get(job.run_id)
+                if earlier is None or earlier.job.token < job.token:
+                    if earlier:
+                        earlier.replace()
+                    claim = self._claims[job.run_id] = _Claim(job)
+                    claim.task = tasks.create_task(self._work(claim, earlier.task if earlier else None))
+                elif earlier.stretch:
+                    earlier.stretch.signal()
 
-    async def _work(self, job: Job) -> None:
-        async with self._slots:
-            while job in self._jobs:
-                journal = Journal(self._database, self._lifecycle, self._clock, *job)
-                try:
-                    await self._stretch(job, journal)
-                except Restart:
-                    continue
-                except (Parked, Fenced):
-                    pass
-                except sa.exc.SQLAlchemyError:
-                    logger.exception("run %s cannot write its journal, and will try again", job[0])
-                    await asyncio.sleep(5)
-                    continue
-                except Exception:
-                    logger.exception("run %s stopped, and resumes when the service next starts", job[0])
-                finally:
-                    journal.close()
-                del self._jobs[job]
+    async def _work(self, claim: _Claim, earlier: asyncio.Task[None] | None) -> None:
+        job = claim.job
+        try:
+            if earlier:
+                await asyncio.wait([earlier])
+            claim.started = True
+            if not claim.replaced:
+                # A run that wakes comes before one that has not begun.
+                async with self._slots.hold(job.scope, urgent=job.token > 0):
+                    while await self._stretch(claim):
+                        pass
+        finally:
+            if self._claims.get(job.run_id) is claim:
+                del self._claims[job.run_id]
 
-    async def _stretch(self, job: Job, journal: Journal) -> None:
-        await journal.open()
+    async def _stretch(self, claim: _Claim) -> bool:
+        """Whether the run needs another at once."""
+        journal, run_id = Journal(self._engine, claim.job), claim.job.run_id
+        try:
+            await journal.open()
+            claim.stretch = Stretch(journal)
+            await self._to_the_end(journal, claim.stretch)
+        except Restart:
+            return True
+        except Parked:
+            pass
+        except (Fenced, asyncio.CancelledError) as stop:
+            if claim.replaced:
+                self._engine.database.write(lambda tx: self._engine.locks.release(tx, run_id))
+            if not isinstance(stop, Fenced):
+                raise
+        except sa.exc.SQLAlchemyError:
+            logger.exception("run %s cannot write its journal, and will try again", run_id)
+            await asyncio.sleep(5)
+            return True
+        except Exception:
+            logger.exception("run %s stopped, and resumes when the service next starts", run_id)
+        finally:
+            journal.close()
+            claim.stretch = None
+        return False
+
+    async def _to_the_end(self, journal: Journal, stretch: Stretch) -> None:
         run = journal.run
-        stretch = self._jobs[job] = Stretch(journal, self._clock, self._settings)
         try:
             event = WorkflowEvent(load(run.params), run.id, datetime.fromtimestamp(run.created_at, UTC))
             output = await self._entrypoint(event, stretch)
@@ -96,7 +133,7 @@ class Worker:
             await self._fail(journal, str(fault))
         else:
             journal.note(None, f"{fault}; trying again in {delay:g} seconds")
-            await journal.move(Status.WAITING, wake_at=self._clock.now() + delay, faults=faults)
+            await journal.move(Status.WAITING, wake_at=self._engine.clock.now() + delay, faults=faults)
 
     async def _fail(self, journal: Journal, error: str, step: str | None = None) -> None:
         journal.note(None, error)

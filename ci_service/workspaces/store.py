@@ -6,7 +6,7 @@ import os
 import secrets
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -40,6 +40,7 @@ class View:
 class Workspaces:
     def __init__(self, work: Path, sandbox_uid: int) -> None:
         configure_git()
+        os.umask(0o022)  # The sandbox's user must read these files. The data folder's own mode keeps others out.
         self._work = work
         self.owner = Owner.of_commands(sandbox_uid)
         self._network = ThreadPoolExecutor(16, "fetch")
@@ -64,12 +65,15 @@ class Workspaces:
     def mirror(self, repo_id: int) -> Mirror:
         return self._repo(repo_id)[0]
 
-    async def forget(self, repo_id: int, run_ids: Sequence[str]) -> None:
-        """Removes the files of a repo that has no unfinished run."""
+    async def forget_repo(self, repo_id: int) -> None:
         await self.mirror(repo_id).close()
         del self._repos[repo_id]
-        for folder in (f"repos/{repo_id}", *(f"runs/{run_id}" for run_id in run_ids)):
-            self._remove_later(self._work / folder)
+        self._remove_later(self._work / f"repos/{repo_id}")
+
+    def forget_run(self, run_id: str) -> None:
+        """Moved away at once, since a restart of the run may soon make the folder again."""
+        with suppress(FileNotFoundError):
+            self._remove_later((self._work / "runs" / run_id).rename(self._work / "scratch" / secrets.token_hex(8)))
 
     def get_ready(self, repo_id: int, sha: str) -> None:
         """Starts on a commit's files while the code that will ask for them loads."""

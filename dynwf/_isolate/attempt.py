@@ -15,7 +15,6 @@ from dynwf._isolate.channel import Channel, Message, to_json
 from dynwf._isolate.rebinding import Captured
 from dynwf.bindings import Pending
 from dynwf.errors import NonRetryableError
-from dynwf.records import StepContext
 
 
 def encode_within(limit: int, what: str, value: Any) -> Any:
@@ -46,11 +45,11 @@ class Attempt:
     _replies: dict[int, asyncio.Future[Any]] = field(default_factory=dict)
     _numbers: "itertools.count[int]" = field(default_factory=itertools.count)
 
-    async def run(self, fn: Callable[..., Any], context: StepContext) -> Message:
-        """Returns the `value` or the `failure`."""
+    async def run(self, fn: Callable[..., Any], argument: object) -> Message:
+        """Gives `fn` the argument if it takes one. Returns the `value` or the `failure`."""
         try:
             self.captured.check()
-            result = fn(context) if _takes_context(fn) else fn()
+            result = fn(argument) if _takes_argument(fn) else fn()
             while inspect.isawaitable(result):
                 result = await result
             self.captured.check(begun=True)
@@ -104,7 +103,7 @@ class Attempt:
             reply.set_result(values.decode(message["value"]))
 
 
-def _takes_context(fn: Callable[..., Any]) -> bool:
+def _takes_argument(fn: Callable[..., Any]) -> bool:
     """Only for a parameter with no default, so `lambda cell=cell: ...` keeps its value."""
     if isinstance(fn, FunctionType):
         return fn.__code__.co_argcount > len(fn.__defaults__ or ())

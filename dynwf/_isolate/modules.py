@@ -1,11 +1,13 @@
 """Imports the tenant's modules from memory."""
 
 import importlib
+import inspect
 import linecache
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import decode_source
 from types import ModuleType
+from typing import Any
 
 from dynwf.entrypoint import WorkflowEntrypoint
 
@@ -27,19 +29,24 @@ class Modules:
         self._root, self._files = root, files
         sys.meta_path.insert(0, self)
 
+    def find(self, main: str, name: str) -> Any:
+        return getattr(importlib.import_module(main.removesuffix(".py")), name, None)
+
     def entrypoint(self, main: str, class_name: str) -> WorkflowEntrypoint:
-        cls = getattr(importlib.import_module(main.removesuffix(".py")), class_name, None)
+        cls = self.find(main, class_name)
         if cls is None:
             raise LoadError(f"{self._root}{main}:1: there is no `class {class_name}(WorkflowEntrypoint)`")
         if not (isinstance(cls, type) and issubclass(cls, WorkflowEntrypoint)):
             raise LoadError(f"{self._where(main, class_name)}: {class_name} must extend dynwf.WorkflowEntrypoint")
         if cls.run is WorkflowEntrypoint.run:
             raise LoadError(f"{self._where(main, class_name)}: {class_name} has no `async def run(self, event, step)`")
+        if not inspect.iscoroutinefunction(inspect.unwrap(cls.run)) and not inspect.iscoroutinefunction(cls.run):
+            raise LoadError(f"{self._where(main, 'def run')}: `run` must be `async def`")
         return cls()
 
-    def _where(self, main: str, class_name: str) -> str:
+    def _where(self, main: str, text: str) -> str:
         lines = enumerate(linecache.getlines(self._root + main), 1)
-        return f"{self._root}{main}:{next((number for number, line in lines if class_name in line), 1)}"
+        return f"{self._root}{main}:{next((number for number, line in lines if text in line), 1)}"
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         stem = name.replace(".", "/")

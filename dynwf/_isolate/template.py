@@ -2,6 +2,7 @@
 
 import ctypes
 import gc
+import logging
 import os
 import resource
 import signal
@@ -30,6 +31,11 @@ def main() -> None:
     world = determinism.install()
     lineage.install()
     os.system = _refuse_system  # It reports a refusal as an exit status, which a step would take for its result.
+    # Not a handler on the root logger, which would make the tenant's own `basicConfig` do nothing.
+    logging.root.setLevel(logging.INFO)
+    if logging.lastResort:
+        logging.lastResort.setLevel(logging.NOTSET)
+        logging.lastResort.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     gc.freeze()
     control.send(b"ready")

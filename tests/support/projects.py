@@ -133,13 +133,16 @@ class Run:
     def post(self, action, **body):
         return self.service.http.post(f"{self.api}/{action}", json=body)
 
-    def approve(self, **body):
-        self.post("approve", **body).raise_for_status()
+    def do(self, action, **body):
+        response = self.post(action, **body)
+        assert response.is_success, response.text
         return self
 
+    def approve(self, **body):
+        return self.do("approve", **body)
+
     def send(self, type, payload=None):
-        self.post("events", type=type, payload=payload).raise_for_status()
-        return self
+        return self.do("events", type=type, payload=payload)
 
     def step(self, name):
         return next((step for step in self.get()["steps"] if step["name"] == name), {"status": None})

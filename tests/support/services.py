@@ -19,6 +19,7 @@ from ci_service.settings import Settings
 from tests.support import github
 from tests.support.clock import JumpingClock
 from tests.support.projects import Project
+from tests.support.tenants import Tenant
 
 TOKEN = "test-admin-token"
 DYNWF = Path(sys.executable).with_name("dynwf")
@@ -47,6 +48,9 @@ class _Service:
 
     def project(self, body=None, files=None):
         return Project(self, body, files)
+
+    def tenant(self, body=None, more=""):
+        return Tenant(self, body, more)
 
     def run(self, body, files=None):
         """Pushes a pipeline to a new repo's main."""

@@ -25,10 +25,16 @@ def upgrade() -> None:
         sa.Column("id", sa.String(), nullable=False),
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("token", sa.Integer(), nullable=False),
+        sa.Column("scope", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=True),
+        sa.Column("origin", sa.String(), nullable=True),
         sa.Column("seed", sa.String(), nullable=False),
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.Column("finished_at", sa.Float(), nullable=True),
         sa.Column("wake_at", sa.Float(), nullable=True),
+        sa.Column("paused_at", sa.Float(), nullable=True),
+        sa.Column("files_expired", sa.Boolean(), nullable=False),
         sa.Column("faults", sa.Integer(), nullable=False),
         sa.Column("printed", sa.Integer(), nullable=False),
         sa.Column("failed_step", sa.String(), nullable=True),
@@ -37,13 +43,54 @@ def upgrade() -> None:
         sa.Column("params", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_index(
+        "runs_by_end",
+        "runs",
+        ["files_expired", "finished_at"],
+        unique=False,
+        sqlite_where=sa.text("finished_at IS NOT NULL"),
+        postgresql_where=sa.text("finished_at IS NOT NULL"),
+    )
+    op.create_index(
+        "runs_by_key",
+        "runs",
+        ["owner", "key"],
+        unique=True,
+        sqlite_where=sa.text("key IS NOT NULL"),
+        postgresql_where=sa.text("key IS NOT NULL"),
+    )
+    op.create_index("runs_by_scope", "runs", ["scope", "id"], unique=False)
     op.create_index("runs_by_status", "runs", ["status", "id"], unique=False)
-    op.create_index("runs_by_wake", "runs", ["wake_at"], unique=False)
+    op.create_index(
+        "runs_by_wake",
+        "runs",
+        ["wake_at"],
+        unique=False,
+        sqlite_where=sa.text("wake_at IS NOT NULL"),
+        postgresql_where=sa.text("wake_at IS NOT NULL"),
+    )
+    op.create_table(
+        "storage",
+        sa.Column("scope", sa.String(), nullable=False),
+        sa.Column("space", sa.String(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("value", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("scope", "space", "key"),
+    )
+    op.create_table(
+        "tenants",
+        sa.Column("id", sa.String(), nullable=False),
+        sa.Column("version", sa.String(), nullable=False),
+        sa.Column("updated_at", sa.Float(), nullable=False),
+        sa.Column("fetch_log", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
     op.create_table(
         "builds",
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("repo_id", sa.Integer(), nullable=False),
         sa.Column("event_key", sa.String(), nullable=True),
+        sa.Column("parent", sa.String(), nullable=True),
         sa.Column("trigger", sa.String(), nullable=False),
         sa.Column("ref", sa.String(), nullable=False),
         sa.Column("sha", sa.String(), nullable=False),
@@ -85,15 +132,28 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_given_secrets_run_id"), "given_secrets", ["run_id"], unique=False)
     op.create_table(
+        "locks",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("step", sa.Integer(), nullable=False),
+        sa.Column("held", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_locks_run_id"), "locks", ["run_id"], unique=False)
+    op.create_index("locks_by_key", "locks", ["key", "id"], unique=False)
+    op.create_table(
         "logs",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
         sa.Column("step", sa.Integer(), nullable=True),
         sa.Column("data", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
     )
-    op.create_index("logs_by_step", "logs", ["run_id", "step", "id"], unique=False)
+    op.create_index("logs_by_run", "logs", ["run_id", "id"], unique=False)
     op.create_table(
         "reports",
         sa.Column("run_id", sa.String(), nullable=False),
@@ -116,6 +176,14 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("repo_id", "name"),
     )
     op.create_table(
+        "sources",
+        sa.Column("tenant_id", sa.String(), nullable=False),
+        sa.Column("version", sa.String(), nullable=False),
+        sa.Column("text", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["tenant_id"], ["tenants.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("tenant_id", "version"),
+    )
+    op.create_table(
         "steps",
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
@@ -123,15 +191,19 @@ def upgrade() -> None:
         sa.Column("count", sa.Integer(), nullable=False),
         sa.Column("kind", sa.String(), nullable=False),
         sa.Column("after", sa.JSON(), nullable=False),
+        sa.Column("started_at", sa.Float(), nullable=False),
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("cached", sa.Boolean(), nullable=False),
         sa.Column("unsafe", sa.Boolean(), nullable=False),
-        sa.Column("started_at", sa.Float(), nullable=False),
         sa.Column("finished_at", sa.Float(), nullable=True),
         sa.Column("wake_at", sa.Float(), nullable=True),
         sa.Column("event_type", sa.String(), nullable=True),
         sa.Column("position", sa.Integer(), nullable=True),
+        sa.Column("undoes", sa.Integer(), nullable=True),
+        sa.Column("redone", sa.Integer(), nullable=False),
+        sa.Column("carried", sa.Boolean(), nullable=False),
+        sa.Column("discarded", sa.Boolean(), nullable=False),
         sa.Column("layers", sa.JSON(), nullable=False),
         sa.Column("failed_layers", sa.JSON(), nullable=False),
         sa.Column("conflicts", sa.JSON(), nullable=False),

@@ -1,40 +1,13 @@
-"""The folder that holds everything: the database, the key, the admin token's hash and the work folder."""
+"""The secret key and the admin token: from the settings, or generated into the data folder."""
 
-import fcntl
 import hashlib
 import hmac
-import os
 import secrets
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from ci_service.errors import SetupError
 from ci_service.settings import Settings
 from ci_service.workspaces.disk import flush
-
-
-@contextmanager
-def own_data_folder(folder: Path) -> Iterator[None]:
-    # What is inside must be readable by the sandbox's user. The folder's own mode keeps everyone else out.
-    os.umask(0o022)
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        if not (folder / "lock").exists() and any(entry.name != "lost+found" for entry in folder.iterdir()):
-            raise SetupError(f"{folder} holds other files; give --data an empty or new folder")
-        folder.chmod(0o700)
-        lock = (folder / "lock").open("w")
-    except OSError as error:
-        raise SetupError(
-            f"cannot use {folder} as the data folder: {error.strerror}; choose another with --data"
-        ) from None
-    with lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise SetupError(f"another dynwf is using the data folder {folder}") from None
-        yield
 
 
 def _create(path: Path, text: str) -> None:

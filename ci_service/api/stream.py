@@ -1,0 +1,48 @@
+"""A run as server-sent events."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing, suppress
+from typing import Annotated
+
+from fastapi import APIRouter, Header, Query, Response
+from fastapi.responses import StreamingResponse
+
+from ci_service.api.models import TheService
+from ci_service.engine.feed import Happening
+from ci_service.errors import NotFound
+
+router = APIRouter(prefix="/api/v1/runs", tags=["runs"])
+
+_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+_LARGEST_ID = 2**63 - 1
+
+
+@router.get("/{id}/stream", response_class=StreamingResponse)
+async def stream(
+    id: str,
+    service: TheService,
+    last_event_id: Annotated[int, Header(ge=0, le=_LARGEST_ID)] = 0,
+    after: Annotated[int, Query(ge=0, le=_LARGEST_ID)] = 0,
+) -> Response:
+    feed = service.engine.feed
+    first = await feed.read(id, max(last_event_id, after))
+    if first.is_last and not first.happenings:
+        return Response(status_code=204)  # Which tells a browser not to connect again.
+
+    async def events() -> AsyncIterator[bytes]:
+        yield _as_events(first.happenings)
+        if not first.is_last:
+            with suppress(NotFound):  # The run was deleted.
+                async with aclosing(feed.follow(id, first.end)) as pages:
+                    async for happenings in pages:
+                        yield _as_events(happenings)
+
+    return StreamingResponse(events(), media_type="text/event-stream", headers=_HEADERS)
+
+
+def _as_events(happenings: list[Happening]) -> bytes:
+    """A comment if there are none, which keeps proxies from closing the connection."""
+    return (
+        b"".join(b"id: %d\nevent: %s\ndata: %s\n\n" % (id, kind.encode(), json) for id, kind, json in happenings)
+        or b":\n\n"
+    )

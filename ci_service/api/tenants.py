@@ -1,0 +1,104 @@
+"""Tenants: their source, their runs and their `fetch`."""
+
+from datetime import datetime
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import PlainTextResponse
+
+import dynwf
+from ci_service.api.models import Body, Created, Page, Text, TheService, View
+from ci_service.database import Transaction
+from ci_service.dynamic.binding import Batch, NewInstance
+from ci_service.engine.json_values import check_size
+
+router = APIRouter(prefix="/api/v1/tenants", tags=["tenants"])
+
+_METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_CREDENTIALS = {"authorization", "proxy-authorization", "cookie"}
+# A tenant answers from the service's own origin, so it may say only what concerns its own answer.
+_TENANTS_HEADERS = {"cache-control", "content-disposition", "content-language", "content-type", "etag", "expires"}
+_TENANTS_HEADERS |= {"allow", "last-modified", "link", "location", "retry-after", "vary"}
+_CONFINED = {"content-security-policy": "sandbox", "x-content-type-options": "nosniff"}
+
+
+class NewSource(Body):
+    source: Text
+
+
+class NewInstances(Body):
+    runs: Batch
+
+
+class TenantView(View):
+    id: str
+    version: str
+    updated_at: datetime
+
+
+class TenantWithSource(TenantView):
+    source: str
+
+
+@router.post("/{id}/runs", status_code=201)
+async def start_run(id: str, service: TheService, body: NewInstance | None = None) -> Created:
+    return Created(id=(await service.hosting.start(id, [body or NewInstance()], reuse=False))[0])
+
+
+@router.post("/{id}/runs/batch", status_code=201)
+async def start_runs(id: str, body: NewInstances, service: TheService) -> Page[Created]:
+    return Page(items=[Created(id=run_id) for run_id in await service.hosting.start(id, body.runs, reuse=True)])
+
+
+@router.put("/{id}")
+async def put_tenant(id: str, body: NewSource, service: TheService) -> TenantView:
+    return TenantView.model_validate(await service.hosting.upload(id, body.source))
+
+
+@router.get("")
+async def list_tenants(
+    service: TheService, cursor: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 50
+) -> Page[TenantView]:
+    rows = await service.tenants.page(cursor, limit + 1)
+    items = [TenantView.model_validate(row) for row in rows[:limit]]
+    return Page(items=items, next=items[-1].id if len(rows) > limit else None)
+
+
+@router.get("/{id}")
+async def get_tenant(id: str, service: TheService) -> TenantWithSource:
+    def read(tx: Transaction) -> TenantWithSource:
+        tenant = service.tenants.find(tx, id)
+        return TenantWithSource(**tenant._asdict(), source=service.tenants.source(tx, id, tenant.version))
+
+    return await service.engine.database.read(read)
+
+
+@router.delete("/{id}", status_code=204)
+async def remove_tenant(id: str, service: TheService) -> None:
+    await service.tenants.remove(id)
+
+
+@router.get("/{id}/logs", response_class=PlainTextResponse)
+async def get_fetch_log(id: str, service: TheService) -> Response:
+    return PlainTextResponse(
+        await service.engine.database.read(lambda tx: service.tenants.fetch_log(tx, id)), 200, _CONFINED
+    )
+
+
+@router.api_route("/{id}/fetch", methods=_METHODS, include_in_schema=False)
+@router.api_route("/{id}/fetch/{path:path}", methods=_METHODS, include_in_schema=False)
+async def fetch(id: str, request: Request, service: TheService) -> Response:
+    body = await request.body()
+    check_size(len(body), "the body", service.settings.max_value_bytes)
+    headers = {name: value for name, value in request.headers.items() if name not in _CREDENTIALS}
+    path = "/" + request.path_params.get("path", "")
+    answer = await service.hosting.fetch(
+        id, dynwf.Request(request.method, path, dict(request.query_params), headers, body)
+    )
+    allowed = {name: value for name, value in answer.headers.items() if name in _TENANTS_HEADERS or _is_custom(name)}
+    return Response(b"" if answer.status in (204, 304) else answer.body, answer.status, allowed | _CONFINED)
+
+
+def _is_custom(header: str) -> bool:
+    """The two left out tell a proxy in front of the service to serve one of its own files."""
+    return header.startswith("x-") and not header.startswith(("x-accel-", "x-sendfile"))

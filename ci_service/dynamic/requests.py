@@ -1,0 +1,77 @@
+"""Runs tenant code once, with no journal: to check that it loads, or to answer a request with its `fetch`."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec import Raw
+
+from ci_service.dynamic.isolate import Isolate
+from ci_service.engine import protocol
+from ci_service.engine.bindings import CALL_LIMIT, Caller, Host
+from ci_service.engine.json_values import dump, load
+from ci_service.engine.protocol import RunFailed
+from ci_service.errors import NotFound
+from dynwf import Request, Response
+
+
+async def check(isolate: Isolate, code: dict[str, Any], caller: Caller) -> None:
+    """Raises `RunFailed`, with the file and line, unless the code defines its workflow."""
+    await _exchange(isolate, {"op": "check", "code": code}, caller, Host(), lambda text: None)
+
+
+async def fetch(
+    isolate: Isolate,
+    code: dict[str, Any],
+    caller: Caller,
+    host: Host,
+    request: Request,
+    on_print: Callable[[str], None],
+) -> Response:
+    message = {"op": "fetch", "code": code, "request": Raw(dump(vars(request), "the request"))}
+    text = bytes(await _exchange(isolate, message, caller, host, on_print)).decode()
+    if text == "null":
+        raise NotFound("the source defines no `async def fetch(request, env)`")
+    try:
+        return Response(**load(text))  # Checked again, on the trusted side.
+    except (LookupError, TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise RunFailed(f"`fetch` gave a broken response: {error}") from None
+
+
+async def _exchange(
+    isolate: Isolate, message: dict[str, Any], caller: Caller, host: Host, on_print: Callable[[str], None]
+) -> Raw:
+    settings, calls = caller.engine.settings, set[asyncio.Task[None]]()
+
+    async def invoke(request: protocol.Invoke) -> None:
+        isolate.send((await host.invoke(caller, request)).reply_to(request))
+
+    seconds = settings.isolate_cpu_seconds
+    reason = f"it did not answer within {seconds:g} seconds (DYNWF_ISOLATE_CPU_SECONDS)"
+    timer = asyncio.get_running_loop().call_later(seconds, isolate.give_up, reason)
+    isolate.send(
+        {**message, "seed": secrets.token_hex(32), "time": time.time(), "value_limit": settings.max_value_bytes}
+    )
+    try:
+        while True:
+            match await isolate.receive():
+                case protocol.End(value, None) | protocol.Result(value=value, failure=None):
+                    return value
+                case protocol.End(error=protocol.RunError(text)):
+                    raise RunFailed(text)
+                case protocol.Result(failure=protocol.Failure(message=text, where=where)):
+                    raise RunFailed(f"{where}: {text}" if where else text)
+                case protocol.Invoke() as request:
+                    if len(calls) >= CALL_LIMIT:
+                        raise RunFailed(f"`fetch` may have {CALL_LIMIT} binding calls under way at once")
+                    calls.add(call := asyncio.create_task(invoke(request)))
+                    call.add_done_callback(calls.discard)
+                case protocol.Print(text=text):
+                    on_print(text)
+            await asyncio.sleep(0)  # A flood of messages must not hold the event loop.
+    finally:
+        timer.cancel()
+        for call in calls:
+            call.cancel()

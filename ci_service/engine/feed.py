@@ -1,0 +1,121 @@
+"""What happens in a run, in order: written with each change, and followed live from any point."""
+
+import asyncio
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+
+from ci_service.database import Database, Transaction
+from ci_service.engine.lifecycle import Lifecycle, Transition
+from ci_service.engine.steps import Step
+from ci_service.engine.tables import ENDED, Entry, logs, runs, steps
+from ci_service.errors import NotFound
+
+_PAGE_BYTES, _PAGE_ROWS, _QUIET_SECONDS = 1024 * 1024, 200, 15
+
+_INSERT = logs.insert()
+_STATUS = sa.select(runs.c.status).where(runs.c.id == sa.bindparam("run"))
+_AFTER = (
+    sa.select(logs.c.id, logs.c.kind, logs.c.step, steps.c.name, logs.c.data)
+    .outerjoin(steps, (steps.c.run_id == logs.c.run_id) & (steps.c.number == logs.c.step))
+    .where(logs.c.run_id == sa.bindparam("run"), logs.c.id > sa.bindparam("after"))
+    .order_by(logs.c.id)
+    .limit(_PAGE_ROWS)
+)
+
+
+class Item(NamedTuple):
+    kind: Entry
+    step: int | None
+    data: bytes
+
+
+class Happening(NamedTuple):
+    id: int
+    kind: str
+    json: bytes
+
+
+class Page(NamedTuple):
+    happenings: list[Happening]
+    end: int
+    is_full: bool
+    is_last: bool
+
+
+def note(text: str) -> bytes:
+    """A line from the service itself."""
+    return f"dynwf: {text}\n".encode(errors="replace")
+
+
+def step_item(step: Step) -> Item:
+    state = {"number": step.number, "name": step.name, "status": step.status, "attempts": step.attempts}
+    return Item(Entry.STEP, step.number, msgspec.json.encode({**state, "error": step.error}))
+
+
+class Feed:
+    def __init__(self, database: Database, lifecycle: Lifecycle) -> None:
+        self._database = database
+        self._followers: dict[str, set[asyncio.Event]] = {}
+        lifecycle.listen(self._on_transition)
+
+    def append(self, tx: Transaction, run_id: str, items: Sequence[Item]) -> None:
+        tx.execute(
+            _INSERT, [{"run_id": run_id, "kind": kind, "step": step, "data": data} for kind, step, data in items]
+        )
+        tx.on_commit(lambda: self._notify(run_id))
+
+    def note(self, tx: Transaction, run_id: str, text: str) -> None:
+        self.append(tx, run_id, [Item(Entry.LOG, None, note(text))])
+
+    def _notify(self, run_id: str) -> None:
+        for follower in self._followers.get(run_id, ()):
+            follower.set()
+
+    async def read(self, run_id: str, after: int) -> Page:
+        return await self._database.read(lambda tx: _read(tx, run_id, after))
+
+    async def follow(self, run_id: str, after: int = 0) -> AsyncGenerator[list[Happening], None]:
+        """Ends when the run has, and all is told. A page is empty if nothing has happened for a while."""
+        changed = asyncio.Event()
+        self._followers.setdefault(run_id, set()).add(changed)
+        try:
+            while True:
+                changed.clear()
+                page = await self.read(run_id, after)
+                yield page.happenings
+                if page.is_last:
+                    return
+                after = page.end
+                if not page.is_full:
+                    with suppress(TimeoutError):
+                        async with asyncio.timeout(_QUIET_SECONDS):
+                            await changed.wait()
+        finally:
+            self._followers[run_id].discard(changed)
+            if not self._followers[run_id]:
+                del self._followers[run_id]
+
+    def _on_transition(self, tx: Transaction, transition: Transition) -> None:
+        state = {"status": transition.status, "error": transition.error}
+        self.append(tx, transition.run_id, [Item(Entry.RUN, None, msgspec.json.encode(state))])
+
+
+def _read(tx: Transaction, run_id: str, after: int) -> Page:
+    if (status := tx.execute(_STATUS, {"run": run_id}).scalar()) is None:
+        raise NotFound(f"there is no run {run_id!r}")
+    page, size = [], 0
+    with tx.execute(_AFTER, {"run": run_id, "after": after}) as rows:
+        for row in rows:
+            page.append(Happening(row.id, row.kind, _log_json(row) if row.kind == Entry.LOG else row.data))
+            if (size := size + len(row.data)) >= _PAGE_BYTES:
+                break
+    is_full = size >= _PAGE_BYTES or len(page) == _PAGE_ROWS
+    return Page(page, page[-1].id if page else after, is_full, status in ENDED and not is_full)
+
+
+def _log_json(row: sa.Row[Any]) -> bytes:
+    return msgspec.json.encode({"number": row.step, "name": row.name, "text": row.data.decode(errors="replace")})

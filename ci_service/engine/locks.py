@@ -1,0 +1,67 @@
+"""Concurrency keys: one step with a key runs at a time in a scope, first come first served."""
+
+from collections.abc import Collection, Sequence
+
+import sqlalchemy as sa
+
+from ci_service.database import Transaction
+from ci_service.engine.lifecycle import Lifecycle, Locked
+from ci_service.engine.steps import Step
+from ci_service.engine.tables import ENDED, locks, runs
+
+_OF_RUN = sa.select(locks).where(locks.c.run_id == sa.bindparam("run"))
+# A paused run keeps its place, but does not hold up the queue behind it.
+_HEAD = (
+    sa.select(locks)
+    .join(runs)
+    .where(locks.c.key == sa.bindparam("key"), locks.c.held | runs.c.paused_at.is_(None))
+    .order_by(locks.c.held.desc(), locks.c.id)
+    .limit(1)
+)
+
+
+class Locks:
+    def __init__(self, lifecycle: Lifecycle) -> None:
+        self._lifecycle = lifecycle
+
+    def acquire(self, tx: Transaction, run: Locked, wanting: Sequence[Step]) -> list[Step]:
+        """Puts these steps in their queues, and returns those that now hold their key."""
+        queued = {row.step for row in tx.execute(_OF_RUN, {"run": run.id})}
+        keys = {step.number: f"{run.scope}\n{step.lock_key}" for step in wanting}
+        new = [
+            {"key": key, "run_id": run.id, "step": step, "held": False}
+            for step, key in keys.items()
+            if step not in queued
+        ]
+        if new:
+            tx.execute(locks.insert(), new)
+        granted = set()
+        for key in set(keys.values()):
+            head = tx.execute(_HEAD, {"key": key}).first()
+            if head and head.run_id == run.id and head.step in keys:
+                tx.execute(locks.update().where(locks.c.id == head.id), {"held": True})
+                granted.add(head.step)
+        return [step for step in wanting if step.number in granted]
+
+    def release(self, tx: Transaction, run_id: str, steps: Collection[int] | None = None, *, held: bool = True) -> None:
+        """Takes these steps, or all of the run's, out of their queues. With `held=False`, holders stay."""
+        rows = tx.execute(_OF_RUN, {"run": run_id}).all()
+        leaving = [row for row in rows if (steps is None or row.step in steps) and (held or not row.held)]
+        for row in leaving:
+            tx.execute(locks.delete().where(locks.c.id == row.id))
+        self._wake_heads(tx, {row.key for row in leaving})
+
+    def step_aside(self, tx: Transaction, run_id: str) -> None:
+        """The run has been paused, so someone behind it may be next."""
+        self._wake_heads(tx, {row.key for row in tx.execute(_OF_RUN, {"run": run_id})})
+
+    def recover(self, tx: Transaction) -> None:
+        """At start: frees what terminated runs still held while their commands were stopping."""
+        for run_id in tx.execute(sa.select(locks.c.run_id).join(runs).where(runs.c.status.in_(ENDED))).scalars().all():
+            self.release(tx, run_id)
+
+    def _wake_heads(self, tx: Transaction, keys: set[str]) -> None:
+        for key in sorted(keys):
+            head = tx.execute(_HEAD, {"key": key}).first()
+            if head and not head.held:
+                self._lifecycle.signal(tx, self._lifecycle.lock(tx, head.run_id))

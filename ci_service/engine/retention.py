@@ -1,0 +1,43 @@
+"""Removes what finished runs no longer need to keep. An unfinished run loses nothing."""
+
+import asyncio
+import logging
+
+import sqlalchemy as sa
+
+from ci_service.database import Transaction
+from ci_service.engine.core import Engine
+from ci_service.engine.tables import runs
+
+logger = logging.getLogger(__name__)
+
+_BATCH, _HOUR, _DAY = 20, 3600, 86400
+
+
+async def enforce_retention(engine: Engine) -> None:
+    while True:
+        next_round = engine.clock.now() + _HOUR
+        try:
+            while await engine.database.write(lambda tx: _expire_some(tx, engine)):
+                pass
+        except sa.exc.SQLAlchemyError:
+            logger.exception("could not remove expired runs")
+        while engine.clock.now() < next_round:
+            await engine.clock.wait(asyncio.Event(), next_round)
+
+
+def _expire_some(tx: Transaction, engine: Engine) -> bool:
+    def older_than(days: float, *, files_expired: bool) -> list[str]:
+        old = runs.c.finished_at < engine.clock.now() - days * _DAY
+        return list(
+            tx.execute(sa.select(runs.c.id).where(runs.c.files_expired == files_expired, old).limit(_BATCH)).scalars()
+        )
+
+    settings = engine.settings
+    if expired := older_than(min(settings.keep_files_days, settings.keep_runs_days), files_expired=False):
+        tx.execute(runs.update().where(runs.c.id.in_(expired)), {"files_expired": True})
+        engine.runs.drop_files(tx, expired)
+    deleted = older_than(settings.keep_runs_days, files_expired=True)
+    for run_id in deleted:
+        engine.runs.delete(tx, run_id)
+    return bool(expired or deleted)

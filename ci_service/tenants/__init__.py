@@ -1,0 +1,1 @@
+"""Tenants who upload their own workflow as source."""
