@@ -17,6 +17,7 @@ lint: setup
 
 bench: setup
 	$(BIN)/python -m benchmarks.ci $(ARGS)
+	$(BIN)/python -m benchmarks.engine $(ARGS)
 
 setup:
 	@scripts/setup

@@ -1,24 +1,48 @@
 """Transactions off the event loop. Writes run in order on one thread, and share a commit when they queue up."""
 
 import asyncio
+import functools
 import queue
+import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 import sqlalchemy as sa
 from sqlmodel import SQLModel
 
 T = TypeVar("T")
 
 _GROUP_LIMIT = 128
+_BEGIN = sa.text("BEGIN IMMEDIATE")
 
 
 def tables_of(*models: type[SQLModel]) -> list[sa.Table]:
     return [SQLModel.metadata.tables[str(model.__tablename__)] for model in models]
+
+
+class _Compiled:
+    """A statement for one set of parameter names, ready for the driver."""
+
+    def __init__(self, statement: Any, names: tuple[str, ...], dialect: sa.Dialect) -> None:
+        compiled = statement.compile(dialect=dialect, column_keys=names)
+        self.sql = str(compiled)
+        binds = [(name, compiled.binds[name]) for name in compiled.positiontup]
+        self._binds = [
+            (name, bind.value, bind.type.dialect_impl(dialect).bind_processor(dialect)) for name, bind in binds
+        ]
+
+    def arguments(self, row: Mapping[str, Any]) -> list[Any]:
+        return [
+            convert(row.get(name, fixed)) if convert else row.get(name, fixed) for name, fixed, convert in self._binds
+        ]
+
+
+_compiled = functools.lru_cache(256)(_Compiled)
 
 
 @dataclass
@@ -28,6 +52,16 @@ class Transaction:
 
     def execute(self, statement: sa.Executable, parameters: Any = None) -> sa.CursorResult[Any]:
         return self.connection.execute(statement, parameters)
+
+    def execute_hot(self, statement: sa.Executable, *rows: Mapping[str, Any]) -> Any:
+        """For constant statements on the path of every step, at a tenth of the cost. Returns the driver's cursor."""
+        compiled, driver = _compiled(statement, tuple(rows[0]), self.connection.dialect), _driver(self.connection)
+        try:
+            if len(rows) == 1:
+                return driver.execute(compiled.sql, compiled.arguments(rows[0]))
+            return driver.executemany(compiled.sql, map(compiled.arguments, rows))
+        except sqlite3.Error as error:
+            raise sa.exc.DBAPIError(compiled.sql, None, error) from error
 
     def on_commit(self, callback: Callable[[], object]) -> None:
         """Runs on the event loop once the transaction is on disk."""
@@ -54,7 +88,12 @@ class _Write(NamedTuple):
 
 class Database:
     def __init__(self, path: Path) -> None:
-        self._engine = sa.create_engine(sa.URL.create("sqlite", database=str(path)), connect_args={"timeout": 30})
+        self._engine = sa.create_engine(
+            sa.URL.create("sqlite", database=str(path)),
+            connect_args={"timeout": 30},
+            hide_parameters=True,
+            json_serializer=_to_json,
+        )
         sa.event.listen(self._engine, "connect", _configure)
         self._loop = asyncio.get_running_loop()
         self._readers = ThreadPoolExecutor(4, "read")
@@ -109,7 +148,7 @@ class Database:
         tx = Transaction(connection)
         try:
             with connection.begin():
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                tx.execute_hot(_BEGIN, {})
                 results = [write.run(tx) for write in group]
         except Exception as error:
             if len(group) == 1:
@@ -124,6 +163,10 @@ class Database:
         for write in group:
             write.series.error = error
         self._loop.call_soon_threadsafe(_fail, group, error)
+
+
+def _to_json(value: Any) -> str:
+    return msgspec.json.encode(value).decode()
 
 
 def _driver(connection: sa.Connection) -> Any:

@@ -51,6 +51,16 @@ def test_the_readme_connects_a_repo_and_deploys(start):
     wait_for(lambda: any(status["state"] == "success" for status in service.github.statuses))
 
 
+def test_the_tenants_example_takes_an_order(service, folder):
+    (folder / "shop.py").write_text(blocks("tenants.md", "python")[0])
+    api = blocks("README.md", "sh")[-2].splitlines()[0].replace(":8080", f":{service.port}")
+    script = f"{api}\n{blocks('tenants.md', 'sh')[0]}"
+    printed = subprocess.check_output(
+        ["bash", "-ec", script], env=clean_env(DYNWF_ADMIN_TOKEN=TOKEN), cwd=folder, text=True
+    )
+    assert Run(service, re.search(r'"id": "(\w+)"', printed)[1]).output() == {"order": 1, "item": "tea", "paid": 4.5}
+
+
 def test_every_setting_is_listed():
     listed = set(re.findall(r"`DYNWF_(\w+)`", PAGES["operating.md"]))
     assert listed == {name.upper() for name in Settings.model_fields}

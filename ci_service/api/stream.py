@@ -24,18 +24,18 @@ async def stream(
     last_event_id: Annotated[int, Header(ge=0, le=_LARGEST_ID)] = 0,
     after: Annotated[int, Query(ge=0, le=_LARGEST_ID)] = 0,
 ) -> Response:
-    feed = service.engine.feed
-    first = await feed.read(id, max(last_event_id, after))
+    pages = service.engine.feed.follow(id, max(last_event_id, after))
+    first = await anext(pages)
     if first.is_last and not first.happenings:
+        await pages.aclose()
         return Response(status_code=204)  # Which tells a browser not to connect again.
 
     async def events() -> AsyncIterator[bytes]:
-        yield _as_events(first.happenings)
-        if not first.is_last:
-            with suppress(NotFound):  # The run was deleted.
-                async with aclosing(feed.follow(id, first.end)) as pages:
-                    async for happenings in pages:
-                        yield _as_events(happenings)
+        with suppress(NotFound):  # The run was deleted.
+            async with aclosing(pages):
+                yield _as_events(first.happenings)
+                async for page in pages:
+                    yield _as_events(page.happenings)
 
     return StreamingResponse(events(), media_type="text/event-stream", headers=_HEADERS)
 

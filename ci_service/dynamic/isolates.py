@@ -50,8 +50,10 @@ class Isolates:
         isolate.watch(main)
         try:
             yield isolate
-        finally:
+        except BaseException:
             await isolate.close()
+            raise
+        self._spares.discard(isolate)  # It has nothing left to run, and the run's end need not wait for its exit.
 
     async def _fork(self) -> Isolate:
         async with self._starting:

@@ -2,8 +2,9 @@
 
 import asyncio
 from collections.abc import AsyncGenerator, Sequence
-from contextlib import suppress
-from typing import Any, NamedTuple
+from contextlib import closing, suppress
+from functools import partial
+from typing import NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -63,8 +64,8 @@ class Feed:
         lifecycle.listen(self._on_transition)
 
     def append(self, tx: Transaction, run_id: str, items: Sequence[Item]) -> None:
-        tx.execute(
-            _INSERT, [{"run_id": run_id, "kind": kind, "step": step, "data": data} for kind, step, data in items]
+        tx.execute_hot(
+            _INSERT, *[{"run_id": run_id, "kind": kind, "step": step, "data": data} for kind, step, data in items]
         )
         tx.on_commit(lambda: self._notify(run_id))
 
@@ -75,18 +76,15 @@ class Feed:
         for follower in self._followers.get(run_id, ()):
             follower.set()
 
-    async def read(self, run_id: str, after: int) -> Page:
-        return await self._database.read(lambda tx: _read(tx, run_id, after))
-
-    async def follow(self, run_id: str, after: int = 0) -> AsyncGenerator[list[Happening], None]:
+    async def follow(self, run_id: str, after: int = 0) -> AsyncGenerator[Page, None]:
         """Ends when the run has, and all is told. A page is empty if nothing has happened for a while."""
         changed = asyncio.Event()
         self._followers.setdefault(run_id, set()).add(changed)
         try:
             while True:
                 changed.clear()
-                page = await self.read(run_id, after)
-                yield page.happenings
+                page = await self._database.read(partial(_read, run_id=run_id, after=after))
+                yield page
                 if page.is_last:
                     return
                 after = page.end
@@ -105,17 +103,15 @@ class Feed:
 
 
 def _read(tx: Transaction, run_id: str, after: int) -> Page:
-    if (status := tx.execute(_STATUS, {"run": run_id}).scalar()) is None:
+    if (run := tx.execute_hot(_STATUS, {"run": run_id}).fetchone()) is None:
         raise NotFound(f"there is no run {run_id!r}")
     page, size = [], 0
-    with tx.execute(_AFTER, {"run": run_id, "after": after}) as rows:
-        for row in rows:
-            page.append(Happening(row.id, row.kind, _log_json(row) if row.kind == Entry.LOG else row.data))
-            if (size := size + len(row.data)) >= _PAGE_BYTES:
+    with closing(tx.execute_hot(_AFTER, {"run": run_id, "after": after})) as rows:
+        for id, kind, step, name, data in rows:
+            if kind == Entry.LOG:
+                data = msgspec.json.encode({"number": step, "name": name, "text": data.decode(errors="replace")})
+            page.append(Happening(id, kind, data))
+            if (size := size + len(data)) >= _PAGE_BYTES:
                 break
     is_full = size >= _PAGE_BYTES or len(page) == _PAGE_ROWS
-    return Page(page, page[-1].id if page else after, is_full, status in ENDED and not is_full)
-
-
-def _log_json(row: sa.Row[Any]) -> bytes:
-    return msgspec.json.encode({"number": row.step, "name": row.name, "text": row.data.decode(errors="replace")})
+    return Page(page, page[-1].id if page else after, is_full, run[0] in ENDED and not is_full)

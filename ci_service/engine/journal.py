@@ -3,7 +3,7 @@
 import asyncio
 import codecs
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
 
@@ -23,15 +23,27 @@ _BATCH_SECONDS = 0.05
 _BATCH_BYTES = 512 * 1024
 
 _OF_RUN = steps.c.run_id == sa.bindparam("run")
-_RUN = sa.select(runs).where(runs.c.id == sa.bindparam("run"))
 _STEPS = sa.select(steps).where(_OF_RUN).order_by(steps.c.number)
 _TIMERS = sa.select(steps.c.number, steps.c.wake_at).where(_OF_RUN, steps.c.wake_at.is_not(None))
 _INSERT_STEP = steps.insert()
 _UPDATE_STEP = steps.update().where(_OF_RUN, steps.c.number == sa.bindparam("step"))
 
 
+class _Run(NamedTuple):
+    id: str
+    scope: str
+    seed: str
+    created_at: float
+    faults: int
+    printed: int
+    params: str
+
+
+_RUN = sa.select(*runs.c[_Run._fields]).where(runs.c.id == sa.bindparam("run"))
+
+
 class Journal:
-    run: sa.Row[Any]
+    run: _Run
     steps: list[Step]
     next_number: int
 
@@ -51,11 +63,11 @@ class Journal:
         self._may_hold_locks = job.token > 0
 
     async def open(self) -> None:
-        def begin(tx: Transaction, run: Locked) -> tuple[sa.Row[Any], list[Step]]:
+        def begin(tx: Transaction, run: Locked) -> tuple[_Run, list[Step]]:
             self._lifecycle.move(tx, run, Status.RUNNING)
             is_new = run.token == 0 and run.status == Status.QUEUED
             rows = [] if is_new else tx.execute(_STEPS, {"run": run.id}).all()
-            return tx.execute(_RUN, {"run": run.id}).one(), list(map(Step.from_row, rows))
+            return _Run._make(tx.execute_hot(_RUN, {"run": run.id}).fetchone()), list(map(Step.from_row, rows))
 
         self.run, every = await self._commit(begin)
         self.steps = [step for step in every if not step.discarded]
@@ -199,9 +211,9 @@ class Journal:
             run = self._lifecycle.hold(tx, self._job)
             self.paused |= run.paused_at is not None
             if new:
-                tx.execute(_INSERT_STEP, new)
+                tx.execute_hot(_INSERT_STEP, *new)
             if known:
-                tx.execute(_UPDATE_STEP, known)
+                tx.execute_hot(_UPDATE_STEP, *known)
             if items:
                 self.engine.feed.append(tx, run_id, items)
             if unlocking:

@@ -70,17 +70,18 @@ class Lifecycle:
 
     def lock(self, tx: Transaction, run_id: str) -> Locked:
         """Comes first in any transaction that parks or signals a run, or a wake could be lost between the two."""
-        row = tx.execute(_LOCK, {"run": run_id}).first()
+        row = tx.execute_hot(_LOCK, {"run": run_id}).fetchone()
         if row is None:
             raise NotFound(f"there is no run {run_id!r}")
         return Locked._make(row)
 
     def hold(self, tx: Transaction, job: Job) -> Locked:
         """Locks the run for a stretch, if it still belongs to that stretch."""
-        row = tx.execute(_LOCK, {"run": job.run_id}).first()
-        if row is None or row.token != job.token or row.status not in (Status.QUEUED, Status.RUNNING):
+        row = tx.execute_hot(_LOCK, {"run": job.run_id}).fetchone()
+        run = Locked._make(row) if row else None
+        if run is None or run.token != job.token or run.status not in (Status.QUEUED, Status.RUNNING):
             raise Fenced
-        return Locked._make(row)
+        return run
 
     def created(self, tx: Transaction, run_id: str, scope: str) -> None:
         self._port.wake(tx, Job(run_id, 0, scope))
@@ -102,7 +103,7 @@ class Lifecycle:
             self._port.wake(tx, Job(run.id, run.token, run.scope))
 
     def update(self, tx: Transaction, run: Locked, **columns: Any) -> None:
-        tx.execute(_UPDATE, {"run": run.id, **columns})
+        tx.execute_hot(_UPDATE, {"run": run.id, **columns})
 
     def move(self, tx: Transaction, run: Locked, status: Status, **columns: Any) -> None:
         if run.status not in _FOLLOWS[status]:
@@ -116,7 +117,7 @@ class Lifecycle:
                 self._port.wake(tx, Job(run.id, run.token + 1, run.scope))
         if status in ENDED:
             columns |= {"finished_at": self._clock.now(), "paused_at": None}
-            tx.execute(_STOP_STEPS, {"run": run.id, "now": columns["finished_at"]})
+            tx.execute_hot(_STOP_STEPS, {"run": run.id, "now": columns["finished_at"]})
         self.update(tx, run, status=status, **columns)
         details = columns["wake_at"], columns.get("error"), columns.get("failed_step")
         for listener in self._listeners:

@@ -51,7 +51,7 @@ class Runs:
     def create(self, tx: Transaction, run: NewRun) -> str:
         """Returns the id. Ids sort by age."""
         run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
-        tx.execute(
+        tx.execute_hot(
             _INSERT, {**_NEW, **vars(run), "id": run_id, "seed": secrets.token_hex(32), "created_at": self._clock.now()}
         )
         self._lifecycle.created(tx, run_id, run.scope)

@@ -22,7 +22,7 @@ class World:
         self._draws = 0
 
     def begin(self, seed: str, now: float) -> None:
-        self.now, self._seed = now, seed.encode()
+        self.now, self._seed, self._draws = now, seed.encode(), 0
         self.random.seed(self.urandom(32))
 
     def urandom(self, size: int) -> bytes:

@@ -185,5 +185,10 @@ class TaskGroup(asyncio.TaskGroup):
         _inherit(self._branches)
 
 
+def begin() -> None:
+    """Numbers a workflow's tasks from the start, since their numbers decide the order of sets of them."""
+    _Traced._outside = itertools.count()
+
+
 def install() -> None:
     vars(asyncio).update(gather=gather, shield=shield, wait=wait, TaskGroup=TaskGroup)

@@ -10,7 +10,7 @@ from types import FrameType
 from typing import Any, NoReturn
 
 from dynwf import values
-from dynwf._isolate import failures
+from dynwf._isolate import failures, lineage
 from dynwf._isolate.attempt import Attempt
 from dynwf._isolate.channel import Channel, Message
 from dynwf._isolate.determinism import World
@@ -104,6 +104,7 @@ class Session:
                 self._ended = True
                 self._channel.send({"op": "end", **ending})
 
+        lineage.begin()
         self._world.begin(message["seed"], message["time"])
         self._value_limit = message["value_limit"]
         self._loop.create_task(run())

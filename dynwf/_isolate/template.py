@@ -5,6 +5,7 @@ import gc
 import logging
 import os
 import resource
+import select
 import signal
 import socket
 import sys
@@ -13,9 +14,11 @@ from typing import NoReturn
 from dynwf._isolate import determinism, lineage
 from dynwf._isolate.channel import Channel
 from dynwf._isolate.failures import NO_EFFECTS
+from dynwf._isolate.rehearsal import rehearse
 from dynwf._isolate.session import Session
 
 _PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, _INSTRUCTION_SIZE = 22, 2, 8
+_REHEARSALS, _WANTED_WITHIN = 20, 0.03
 
 
 class _Filter(ctypes.Structure):
@@ -37,6 +40,9 @@ def main() -> None:
         logging.lastResort.setLevel(logging.NOTSET)
         logging.lastResort.setFormatter(logging.Formatter(logging.BASIC_FORMAT))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    for _ in range(_REHEARSALS):
+        rehearse(world)
+    gc.collect()
     gc.freeze()
     control.send(b"ready")
     while descriptors := socket.recv_fds(control, 1, 1)[1]:
@@ -47,6 +53,9 @@ def main() -> None:
                 socket.send_fds(connection, [b"."], [os.pidfd_open(os.getpid())])
                 _drop_everything_but(descriptors[0], memory_limit)
                 if prctl(_PR_SET_SECCOMP, _SECCOMP_MODE_FILTER, ctypes.byref(syscall_filter), 0, 0) == 0:
+                    # A spare copies the pages that it will write to now, unless it is wanted at once.
+                    if not select.select([connection], [], [], _WANTED_WITHIN)[0]:
+                        rehearse(world)
                     _serve(session)
             finally:
                 os._exit(1)
