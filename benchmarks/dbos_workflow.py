@@ -35,6 +35,7 @@ def main(steps: int) -> None:
     try:
         # DBOS leaves this to SQLite, whose default depends on how it was compiled.
         with dbos._sys_db.engine.connect() as connection:
+            connection.execute(sa.text("PRAGMA journal_mode=WAL"))  # Faster than its default, and what dynwf uses.
             if connection.scalar(sa.text("PRAGMA synchronous")) < FULL:
                 sys.exit("This build of SQLite does not make fully synchronous commits by default.")
         chain(steps)  # a warm-up

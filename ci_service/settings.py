@@ -5,6 +5,7 @@ from ipaddress import IPv4Network
 from pathlib import Path
 from typing import Annotated, Any
 
+import psutil
 from pydantic import (
     AfterValidator,
     BeforeValidator,
@@ -56,6 +57,10 @@ class Settings(BaseSettings):
     max_steps: PositiveInt = 25_000
     max_wait_seconds: PositiveFloat = 365 * 86400
     max_log_bytes: PositiveInt = 256 * MIB
+    command_memory_bytes: PositiveInt = psutil.virtual_memory().total * 3 // 4
+    command_processes: PositiveInt = 4096
+    max_cache_bytes: PositiveInt = 10 * 1024 * MIB
+    max_artifact_bytes: PositiveInt = 2 * 1024 * MIB
     keep_runs_days: PositiveFloat = 30
     keep_files_days: PositiveFloat = 7
     isolate_memory_bytes: int = Field(256 * MIB, ge=64 * MIB)

@@ -2,7 +2,7 @@
 
 from dynwf.bindings import Env, InstanceStatus, WorkflowInstance
 from dynwf.change import Change, PullRequest
-from dynwf.commands import run_in_sandbox, summarise
+from dynwf.commands import build_image, read_file, run_in_sandbox, summarise
 from dynwf.durations import Duration
 from dynwf.entrypoint import WorkflowEntrypoint, WorkflowEvent
 from dynwf.errors import (
@@ -16,7 +16,7 @@ from dynwf.errors import (
     StepTimeout,
 )
 from dynwf.http import Request, Response
-from dynwf.records import CommandResult, ReceivedEvent, Retry, StepContext, Workspace
+from dynwf.records import CommandResult, Image, ReceivedEvent, Retry, Service, StepContext, Workspace
 from dynwf.step import WorkflowStep
 
 __all__ = [
@@ -26,6 +26,7 @@ __all__ = [
     "Duration",
     "Env",
     "EventTimeout",
+    "Image",
     "InstanceStatus",
     "Interrupted",
     "NonRetryableError",
@@ -36,6 +37,7 @@ __all__ = [
     "Request",
     "Response",
     "Retry",
+    "Service",
     "StepContext",
     "StepFailed",
     "StepTimeout",
@@ -44,6 +46,8 @@ __all__ = [
     "WorkflowInstance",
     "WorkflowStep",
     "Workspace",
+    "build_image",
+    "read_file",
     "run_in_sandbox",
     "summarise",
 ]

@@ -8,7 +8,7 @@ from typing import TypedDict, Unpack
 from dynwf.bindings import Pending, invoke
 from dynwf.durations import Duration, to_seconds
 from dynwf.errors import CommandFailed, StepFailed
-from dynwf.records import CommandResult, Workspace
+from dynwf.records import CommandResult, Image, Service, Workspace
 
 Command = str | Sequence[str]
 
@@ -23,6 +23,16 @@ class CommandOptions(TypedDict, total=False):
     secrets: Sequence[str]
     network: bool
     grace: Duration
+    image: str | Image
+    services: Mapping[str, Service]
+    cpus: float
+    memory: int | str
+    inputs: Sequence[str | CommandResult]
+    cache_version: str | int
+    caches: Sequence[str]
+    artifacts: Sequence[str]
+    junit: str | Sequence[str]
+    copy: bool
 
 
 def check_options(options: CommandOptions) -> None:
@@ -37,6 +47,25 @@ def run_in_sandbox(ws: Workspace, command: Command, **options: Unpack[CommandOpt
     if "grace" in options:
         options["grace"] = to_seconds(options["grace"])
     return invoke("run_in_sandbox", "sandbox", "run", ws, command, options)
+
+
+def read_file(ws: Workspace, path: str) -> Pending[str]:
+    """The text of a file as this step sees it, with secrets masked. Call it inside a step."""
+    return invoke("read_file", "sandbox", "read_file", ws, path)
+
+
+def build_image(
+    ws: Workspace,
+    *,
+    tag: str,
+    dockerfile: str = "Dockerfile",
+    context: str = ".",
+    build_args: Mapping[str, str] | None = None,
+    push: bool = False,
+) -> Pending[Image]:
+    """Builds from the files that this step sees. `dockerfile` is relative to `context`. Call it inside a step."""
+    options = {"tag": tag, "dockerfile": dockerfile, "context": context, "build_args": build_args or {}, "push": push}
+    return invoke("build_image", "images", "build", ws, **options)
 
 
 def summarise(**results: object) -> str:

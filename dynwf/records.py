@@ -54,6 +54,26 @@ class Workspace:
 
 
 @dataclass(frozen=True)
+class Image:
+    """What `build_image` returns. Pass it as `image=`. It has a `digest` once it has been pushed."""
+
+    id: str
+    tag: str
+    digest: str | None = None
+
+
+@dataclass(frozen=True)
+class Service:
+    """A container beside a Docker command. `ready` is a command that succeeds inside it once it can be used."""
+
+    image: str | Image
+    env: dict[str, str] = field(default_factory=dict)
+    ready: str | list[str] | None = None
+    command: list[str] | None = None
+    timeout: float | str = 60
+
+
+@dataclass(frozen=True)
 class CommandResult:
     exit_code: int
     ok: bool
@@ -61,6 +81,7 @@ class CommandResult:
     duration: float
     cached: bool = False
     _stdout: bytes | None = field(default=b"", repr=False)
+    _layers: list[str] = field(default_factory=list, repr=False)
 
     @property
     def stdout(self) -> str:

@@ -8,12 +8,13 @@ from typing import Any
 
 from dynwf.bindings import WorkflowInstance
 from dynwf.change import Change, PullRequest
-from dynwf.records import CommandResult, ReceivedEvent, Workspace
+from dynwf.records import CommandResult, Image, ReceivedEvent, Service, Workspace
 
 _TAG = "$dynwf"
 _DEPTH_LIMIT = 100
 _RECORDS: dict[str, Any] = {
-    cls.__name__: cls for cls in (Change, CommandResult, PullRequest, ReceivedEvent, WorkflowInstance, Workspace)
+    cls.__name__: cls
+    for cls in (Change, CommandResult, Image, PullRequest, Service, ReceivedEvent, WorkflowInstance, Workspace)
 }
 
 

@@ -24,6 +24,8 @@ from dynwf.errors import PassingFault, failure_class
 logger = logging.getLogger(__name__)
 
 CALL_LIMIT = 1000
+# The SDK reaches these through `run_in_sandbox` and its kin, not through `self.env`.
+_BEHIND_FUNCTIONS = ("sandbox", "images")
 
 Method = TypeVar("Method", bound=Callable[..., Awaitable[Any]])
 
@@ -65,9 +67,9 @@ class Host:
     async def invoke(self, caller: Caller, request: Invoke) -> Outcome:
         label = f"{request.binding}.{request.method}"
         if request.binding not in self.bindings:
-            if request.binding == "sandbox":
+            if request.binding in _BEHIND_FUNCTIONS:
                 return _refused("commands run only in CI pipelines")
-            known = ", ".join(name for name in self.bindings if name != "sandbox") or "nothing"
+            known = ", ".join(name for name in self.bindings if name not in _BEHIND_FUNCTIONS) or "nothing"
             return _refused(f"there is no binding {request.binding!r} here; self.env has {known}")
         method: Any = getattr(self.bindings[request.binding], request.method, None)
         if getattr(method, "exposed", None) is not True:

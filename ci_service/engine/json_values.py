@@ -41,7 +41,7 @@ def plain(text: str | None) -> Any:
 
 def _plain(value: Any) -> Any:
     if isinstance(value, CommandResult):
-        fields = dict(vars(value))
+        fields = {name: item for name, item in vars(value).items() if name != "_layers"}
         value = {"stdout": None if fields.pop("_stdout") is None else value.stdout, **fields}
     elif dataclasses.is_dataclass(value):
         value = vars(value)

@@ -1,7 +1,10 @@
-"""What every kind of sandbox is given, and does."""
+"""What every kind of sandbox is given, and does.
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
+A command lives in a folder of its own and outlives the service. Whatever is needed to find it again is there.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Protocol
 
 from ci_service.errors import Invalid
@@ -10,11 +13,29 @@ from dynwf.errors import PassingFault
 WORKSPACE, HOME = "/ci/workspace", "/ci/home"
 GIT_OBJECTS = "/ci-git"
 
-Sink = Callable[[bytes], Awaitable[None]]
-
 
 class CommandLost(PassingFault):
     """Nobody knows how the command ended."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    memory: int
+    processes: int
+    log_bytes: int
+    cpus: float | None = None
+    memory_was_asked_for: bool = False
+
+
+@dataclass(frozen=True)
+class Sidecar:
+    """A service container, reachable from the command by its name."""
+
+    image: str
+    env: Mapping[str, str]
+    ready: Sequence[str] | str | None
+    command: Sequence[str] | None
+    timeout: float
 
 
 @dataclass(frozen=True)
@@ -22,9 +43,12 @@ class Command:
     argv: Sequence[str] | str
     """A string is a shell script."""
     env: Mapping[str, str]
+    limits: Limits
     cwd: str = WORKSPACE
     network: bool = True
-    grace: float = 10
+    image: str | None = None
+    """The id of an image that the engine has."""
+    services: Mapping[str, Sidecar] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # A NUL ends an argument, so what follows it could become an option of the sandbox.
@@ -38,11 +62,39 @@ class Mount:
 
     layers: Sequence[str]
     """Lowest first."""
-    scratch: str
-    """Holds the empty folders `upper`, `work` and `tmp`."""
-    git_objects: str
+    folder: str
+    """The command's own, named uniquely. It holds `upper`, `work` and `tmp`, and gets the spool."""
+    git_objects: str | None
+    """Shown read-only at `GIT_OBJECTS`."""
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    limit: str | None = None
+    """The field of `Limits` that it ran into."""
+
+
+class Running(Protocol):
+    async def wait(self) -> Exit:
+        """Returns once no process is left, the spool is whole, and `upper` is unmounted and the commands' user's.
+
+        Cancelling it leaves the command running. It raises `CommandLost` if the end cannot be known.
+        """
+
+    async def signal(self, *, kill: bool) -> None:
+        """Sends the command SIGTERM, or SIGKILL. It does nothing if the command has ended."""
+
+    def detach(self) -> None:
+        """Lets go of the command, ended or not."""
 
 
 class Backend(Protocol):
-    async def run(self, command: Command, mount: Mount, stdout: Sink, stderr: Sink) -> int:
-        """Returns the exit code. Whether it returns or is cancelled, none of the command's processes is left."""
+    async def start(self, command: Command, mount: Mount) -> Running:
+        """Its output goes to the folder's spool, by a process that does not depend on the service."""
+
+    async def attach(self, folder: str) -> Running | None:
+        """The command that was started in this folder, even if it has ended since. None if it never began."""
+
+    async def remove(self, folder: str) -> None:
+        """Kills and removes whatever was made for this folder's command, if anything was."""

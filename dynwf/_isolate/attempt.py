@@ -16,6 +16,12 @@ from dynwf._isolate.rebinding import Captured
 from dynwf.bindings import Pending
 from dynwf.errors import NonRetryableError
 
+_LABELS = {
+    ("sandbox", "run"): "run_in_sandbox",
+    ("sandbox", "read_file"): "read_file",
+    ("images", "build"): "build_image",
+}
+
 
 def encode_within(limit: int, what: str, value: Any) -> Any:
     try:
@@ -72,7 +78,7 @@ class Attempt:
 
     def invoke(self, binding: str, method: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Pending[Any]:
         self.captured.check(begun=True)
-        label = "run_in_sandbox" if binding == "sandbox" else f"self.env.{binding}.{method}"
+        label = _LABELS.get((binding, method), f"self.env.{binding}.{method}")
         arguments = encode_within(self.value_limit, f"the arguments of {label}", [args, kwargs])
         call = self._call({"binding": binding, "method": method, "arguments": arguments})
         self._calls[call] = label
