@@ -154,7 +154,7 @@ def test_awkward_files_are_kept_and_scratch_space_is_removed(either_user):
         return (await step.run("b", ws, "cat ro/in/f ~/hard; stat -c %a ro/in hidden; stat -c %h ~/hard; test -p pipe")).stdout.split()
     """)
     assert run.output() == ["x", "y", "555", "0", "2"]
-    wait_for(lambda: not list((either_user.data / "work/scratch").iterdir()))
+    wait_for(lambda: not [*either_user.data.glob("work/commands/*"), *either_user.data.glob("work/scratch/*")])
 
 
 def test_a_file_deleted_before_many_layers_stays_deleted(service):

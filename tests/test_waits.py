@@ -129,7 +129,7 @@ def test_a_waiting_run_holds_no_task(start):
     project = service.project('await step.run("build", ws, "touch out")\nawait step.sleep("nap", "1 day")')
     for run in [project.push() for _ in range(5)]:
         run.parked()
-    idle = {"Worker.run", "Alarm.run", "Reports.run", "enforce_retention"}
+    idle = {"Worker.run", "Alarm.run", "Reports.run", "enforce_retention", "Executions.clear_away", "keep_house"}
     wait_for(lambda: {name for name in service.call(tasks) if "<locals>" not in name and name != "run"} <= idle)
 
 
@@ -146,4 +146,4 @@ def test_a_waiting_run_holds_no_process_or_mount(start):
     wait_for(lambda: len(processes()) == 2 + 3 + 4 * 2, processes)
     for process in processes():
         with open(f"/proc/{process.pid}/mounts") as mounts:
-            assert "upperdir=scratch/" not in mounts.read()
+            assert "upperdir=commands/" not in mounts.read()

@@ -48,6 +48,7 @@ class StepView(View):
     status: Status
     attempts: int
     cached: bool
+    allowed_failure: bool
     error: str | None
     after: list[int] = Field(description="The numbers of the steps that it awaited last.")
     conflicts: list[str] = Field(description="Paths that the branches before it changed differently.")

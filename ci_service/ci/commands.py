@@ -1,143 +1,216 @@
-"""`run_in_sandbox`: one command, on the files that its step should see, with the secrets that its run may have."""
+"""`run_in_sandbox` and `read_file`: on the files that a step should see, with the secrets that its run may have."""
 
-import posixpath
-import re
-import shlex
+import dataclasses
+import hashlib
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from typing import Annotated
+from dataclasses import dataclass
+from functools import partial
 
-from pydantic import BaseModel, ConfigDict, Field
-
-from ci_service.ci.artifacts import SHA
 from ci_service.ci.builds import BuildRecord
-from ci_service.ci.secrets import SecretStore
+from ci_service.ci.caches.folders import CarriedFolders
+from ci_service.ci.caches.inputs import CachedCommands, Inputs, earlier_layers, tracked_layers
+from ci_service.ci.caches.store import CacheStore
+from ci_service.ci.command_options import Options
+from ci_service.ci.command_results import report_failure
+from ci_service.ci.executions import Executions
+from ci_service.ci.run_secrets import RunSecrets
+from ci_service.ci.step_files import StepFiles
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed
+from ci_service.engine.json_values import check_size
 from ci_service.engine.slots import FairSlots
-from ci_service.engine.steps import Step
 from ci_service.errors import Invalid
-from ci_service.sandboxes.backend import GIT_OBJECTS, WORKSPACE, Backend, Command, CommandLost, Mount
-from ci_service.sandboxes.capture import Capture
-from ci_service.sandboxes.masking import Secrets
+from ci_service.sandboxes.backend import Command, CommandLost, Running, Sidecar
+from ci_service.sandboxes.backends import Backends
+from ci_service.sandboxes.masking import Masker
 from ci_service.settings import Settings
 from ci_service.workspaces.checkout import Checkout
-from ci_service.workspaces.stacks import Stacks
+from ci_service.workspaces.disk import in_thread
+from ci_service.workspaces.files import Files, inside_ci
+from ci_service.workspaces.stacks import Stack
 from ci_service.workspaces.store import Workspaces
-from dynwf import CommandFailed, CommandResult, Interrupted, Workspace
+from ci_service.workspaces.views import View
+from dynwf import CommandResult, Image, Interrupted, Workspace
+from dynwf.durations import to_seconds
 
-_WORKSPACE_ID = re.compile(r"[0-9a-f]{8}")
-_RENAME_REFUSED = re.compile("EXDEV|cross-device link")
+ResolveImage = Callable[[Attempt, str | Image], Awaitable[str]]
 
 
-class Options(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
+@dataclass(frozen=True)
+class Machine:
+    """What all runs' commands share."""
 
-    env: dict[Annotated[str, Field(pattern=r"^[^=]+$")], str] = {}
-    cwd: str = "."
-    ok_codes: list[int] = [0]
-    check: bool = True
-    secrets: list[str] = []
-    network: bool = True
-    grace: float = Field(10, ge=0, le=3600)
+    settings: Settings
+    workspaces: Workspaces
+    backends: Backends
+    executions: Executions
+    caches: CacheStore
+    slots: FairSlots
+
+
+@dataclass
+class _Call:
+    attempt: Attempt
+    name: str
+    checkout: Checkout
+    stack: Stack
+    options: Options
+    command: Command
+    recipe: str
+    """All that decides what the command does, but for its files and tools."""
 
 
 class Commands:
     def __init__(
-        self,
-        build: BuildRecord,
-        workspaces: Workspaces,
-        backend: Backend,
-        secrets: SecretStore,
-        slots: FairSlots,
-        settings: Settings,
+        self, build: BuildRecord, machine: Machine, files: StepFiles, secrets: RunSecrets, resolve_image: ResolveImage
     ) -> None:
-        self._build, self._workspaces, self._backend = build, workspaces, backend
-        self._secrets, self._slots, self._settings = secrets, slots, settings
-        self._stacks = Stacks()
-        self._conflicts: dict[tuple[Step, ...], list[str]] = {}
-        self._known_secrets: set[str] = set()
-        self._masked: Secrets | None = None
+        self._build, self._machine, self._files, self._secrets = build, machine, files, secrets
+        self._resolve_image = resolve_image
+        self._workspaces, self._executions = machine.workspaces, machine.executions
+        self._cached = CachedCommands(machine.caches, machine.workspaces)
 
-    async def conflicts(self, step: Step) -> list[str]:
-        if (parents := tuple(step.parents)) not in self._conflicts:
-            self._conflicts[parents] = await self._workspaces.conflicts(self._stacks.branches(step))
-        return self._conflicts[parents]
+    @exposed
+    async def read_file(self, attempt: Attempt, ws: Workspace, path: str) -> str:
+        def read(files: Files) -> bytes:
+            entry = files.find(inside_ci(path))
+            if entry is None or not entry.is_file:
+                raise Invalid(f"{path!r:.200} is not a file that this step sees")
+            check_size(entry.status.st_size, path, self._machine.settings.max_value_bytes)
+            with open(entry.sources[0], "rb") as file:
+                return file.read()
+
+        async with self._files.open(attempt, ws) as files:
+            data = await in_thread(partial(read, files))
+        masker = Masker(await self._secrets.masked())
+        return (masker.feed(data) + masker.finish()).decode("utf-8-sig", errors="replace")
 
     @exposed
     async def run(self, attempt: Attempt, ws: Workspace, command: str | list[str], options: Options) -> CommandResult:
-        build, checkout = self._build, self._checkout(ws)
         if not command:
             raise Invalid("the command is empty")
-        stack = self._stacks.before(attempt.step) + tuple(attempt.layers)
+        request = Command(command, options.env, options.limits(self._machine.settings), options.cwd, options.network)
+        covered = {"env", "cwd", "ok_codes", "secrets", "network", "services", "cache_version", "plain_copy"}
+        recipe = repr([command, options.model_dump(include=covered)])
+        name = attempt.lasting_name(hashlib.sha256(f"{ws.id} {options.image} {recipe}".encode()).hexdigest()[:8])
+        call = _Call(attempt, name, self._files.checkout(ws), self._files.stack(attempt), options, request, recipe)
         kept = attempt.next_layers()
-        async with self._slot(attempt):
-            secrets, masked = await self._secrets_for(options.secrets)
-            env = {"DYNWF_RUN_ID": build.run_id, "DYNWF_SHA": ws.sha, "DYNWF_REF": build.ref, **options.env, **secrets}
-            request = Command(command, env, _inside_workspace(options.cwd), options.network, options.grace)
-            capture = Capture(masked, attempt.log, self._settings.max_log_bytes)
-            async with self._workspaces.open(checkout, stack) as view:
-                if secrets:
-                    await attempt.mark_unsafe()
-                mount, started = Mount(view.layers, view.scratch, view.git_objects), time.monotonic()
-                try:
-                    code = await self._backend.run(request, mount, capture.on_stdout, capture.on_stderr)
-                except CommandLost as lost:
-                    if attempt.step.unsafe:
-                        raise Interrupted(f"{lost}; it had secrets, so check whether it took effect") from None
-                    raise
-                finally:
-                    await capture.finish()
-                duration, ok = time.monotonic() - started, code in options.ok_codes
-                layers = await self._workspaces.seal(view)
-        (kept if ok or not options.check else attempt.failed_layers).extend(layers)
-        result = CommandResult(code, ok, capture.tail, duration, _stdout=capture.stdout)
-        if not ok:
-            _report_failure(attempt, command, result, check=options.check)
+        async with self._executions.holding(self._build.repo.id, name):
+            result, limit = await self._result(call)
+        (kept if result.ok or not options.check else attempt.failed_layers).extend(result._layers)
+        attempt.ran_command(cached=result.cached)
+        # The command's layers are sealed here, whether it passed, failed or came from the cache.
+        if not result.ok:
+            report_failure(attempt, command, options, request.limits, result, limit)
         return result
 
-    def _checkout(self, ws: Workspace) -> Checkout:
-        build = self._build
-        if not (_WORKSPACE_ID.fullmatch(ws.id) and SHA.fullmatch(ws.sha)):
-            raise Invalid("the workspace must come from self.env.artifacts.fork")
-        on_branch = ws.sha == build.sha and build.ref.startswith("refs/heads/")
-        branch = build.ref.removeprefix("refs/heads/") if on_branch else None
-        return Checkout(build.repo.id, build.run_id, ws.id, ws.sha, branch, build.repo.clone_url, GIT_OBJECTS)
+    async def _result(self, call: _Call) -> tuple[CommandResult, str | None]:
+        attempt = call.attempt
+        try:
+            if found := await self._executions.find(call.name):
+                attempt.unaccounted.discard(call.name)
+                attempt.spend(found[0].ending.duration if found[0].ending else time.time() - found[0].started)
+                await self._with_images(call)
+                return await self._finish(call, *found)
+        except CommandLost:
+            await self._executions.clear(call.name)
+        if call.name in attempt.step.logged:
+            attempt.note("the command was lost while the service was down")
+        if call.name in attempt.step.unsafe or (attempt.unaccounted and call.options.secrets):
+            raise Interrupted("a command with secrets was cut off; check whether it took effect")
+        attempt.step.logged = {name: size for name, size in attempt.step.logged.items() if name != call.name}
+        await self._with_images(call)
+        try:
+            return await self._run_anew(call)
+        except CommandLost as lost:
+            if attempt.step.unsafe:
+                raise Interrupted(f"{lost}; the step had secrets, so check whether it took effect") from None
+            raise
+
+    async def _with_images(self, call: _Call) -> None:
+        if call.options.image is not None:
+            services = {}
+            for name, service in call.options.services.items():
+                try:
+                    timeout = to_seconds(service.timeout)
+                except ValueError as error:
+                    raise Invalid(f"the timeout of the service {name!r}: {error}") from None
+                image = await self._resolve_image(call.attempt, service.image)
+                services[name] = Sidecar(image, service.env, service.ready, service.command, timeout)
+            image = await self._resolve_image(call.attempt, call.options.image)
+            call.command = dataclasses.replace(call.command, image=image, services=services)
+
+    async def _run_anew(self, call: _Call) -> tuple[CommandResult, str | None]:
+        attempt, options, views = call.attempt, call.options, self._executions.views
+        if options.inputs is None:
+            async with self._slot(attempt):
+                restored = await self._restore_folders(call)
+                view = await views.open(call.name, call.checkout, [*call.stack, *restored], copy=options.plain_copy)
+                view.restored = restored
+                run = {"DYNWF_RUN_ID": self._build.run_id, "DYNWF_SHA": call.checkout.sha, "DYNWF_REF": self._build.ref}
+                return await self._finish(call, view, await self._start(call, view, run))
+        earlier, patterns = (
+            earlier_layers(options.inputs, call.stack),
+            [x for x in options.inputs if isinstance(x, str)],
+        )
+        recipe = f"{call.recipe} {await self._tools(call)}"
+        async with self._workspaces.reading(call.checkout, tracked_layers(call.stack)) as tracked:
+            inputs = await in_thread(lambda: Inputs.find(tracked, patterns, self._workspaces.existing(earlier), recipe))
+            if hit := await self._cached.restore(await self._secrets.access(), call.checkout, inputs.key):
+                attempt.note(f"its inputs are unchanged, so its files come from the cache ({hit.duration:.1f} s saved)")
+                return hit, None
+            restored, fill = await self._restore_folders(call), partial(inputs.copy_to, owner=self._workspaces.owner)
+            view = await views.open_bare(call.name, call.checkout, fill, [*earlier, *restored], copy=options.plain_copy)
+        view.restored, view.cache_key = restored, inputs.key
+        async with self._slot(attempt):
+            return await self._finish(call, view, await self._start(call, view, {}))
+
+    async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
+        secrets = await self._secrets.values(call.options.secrets)
+        await self._secrets.masked()
+        if secrets:
+            await call.attempt.mark_unsafe(call.name)
+        command = dataclasses.replace(call.command, env={**about_run, **call.options.env, **secrets})
+        return await self._executions.start(call.attempt, view, command)
+
+    async def _finish(self, call: _Call, view: View, running: Running | None) -> tuple[CommandResult, str | None]:
+        options, masked = call.options, await self._secrets.masked()
+        ending, capture = await self._executions.finish(call.attempt, view, running, masked, options.grace)
+        ok, layers = ending.code in options.ok_codes, [*([] if view.cache_key else view.restored), *ending.layers]
+        result = CommandResult(ending.code, ok, capture.tail, ending.duration, _stdout=capture.stdout, _layers=layers)
+        if ok and (options.caches or view.cache_key):
+            access = await self._secrets.access()
+            if options.caches and running:
+                await (await self._folders(call)).save(access, view, ending.layers, call.stack)
+            if view.cache_key:
+                from_others = any(isinstance(item, CommandResult) for item in options.inputs or ())
+                may_hold = sorted(access.given_secrets if from_others or view.restored else options.secrets)
+                result = await self._cached.keep(access, call.checkout, view, result, may_hold)
+        return result, ending.limit
+
+    async def _restore_folders(self, call: _Call) -> list[str]:
+        if not call.options.caches:
+            return []
+        restored = await (await self._folders(call)).restore(await self._secrets.access(), call.stack)
+        if restored:
+            call.attempt.note(f"restored {', '.join(call.options.caches)} from the cache")
+        return restored
+
+    async def _folders(self, call: _Call) -> CarriedFolders:
+        tools, step = f"{await self._tools(call)} {call.options.cache_version}", call.attempt.step.name
+        return CarriedFolders(self._machine.caches, self._workspaces, call.checkout, step, call.options.caches, tools)
+
+    async def _tools(self, call: _Call) -> str:
+        if call.command.image is None:
+            return await in_thread(self._machine.backends.subprocess.fingerprint)
+        return repr([call.command.image, [service.image for service in call.command.services.values()]])
 
     @asynccontextmanager
     async def _slot(self, attempt: Attempt) -> AsyncIterator[None]:
         with attempt.queued():
-            await self._slots.acquire(self._build.repo.scope)
+            await self._machine.slots.acquire(self._build.repo.scope)
         try:
             yield
         finally:
-            self._slots.release(self._build.repo.scope)
-
-    async def _secrets_for(self, names: list[str]) -> tuple[dict[str, str], Secrets]:
-        if not names and self._masked:
-            return {}, self._masked
-        grant = await self._secrets.grant(self._build, names)
-        if not (self._masked and self._known_secrets >= grant.to_mask):
-            self._known_secrets |= grant.to_mask
-            self._masked = Secrets(self._known_secrets)
-        return grant.values, self._masked
-
-
-def _inside_workspace(cwd: str) -> str:
-    path = posixpath.normpath(posixpath.join(WORKSPACE, cwd))
-    if not f"{path}/".startswith(f"{WORKSPACE}/"):
-        raise Invalid(f"cwd must be a folder inside the workspace, not {cwd!r:.200}")
-    return path
-
-
-def _report_failure(attempt: Attempt, command: str | list[str], result: CommandResult, *, check: bool) -> None:
-    text = " ".join((command if isinstance(command, str) else shlex.join(command)).split())
-    message = f"`{text if len(text) <= 80 else text[:79] + '…'}` exited with code {result.exit_code}"
-    if _RENAME_REFUSED.search(result.tail):
-        attempt.note(
-            "a folder from the commit or an earlier step cannot be renamed in place; use `mv`, which copies it"
-        )
-    if check:
-        raise CommandFailed(message, result)
-    attempt.note(f"{message}, an allowed failure")
+            self._machine.slots.release(self._build.repo.scope)

@@ -6,25 +6,28 @@ from typing import Any
 
 from ci_service.ci.artifacts import Artifacts
 from ci_service.ci.builds import BuildRecord, add_child, find_build, update_build
-from ci_service.ci.commands import Commands
+from ci_service.ci.commands import Commands, Machine
 from ci_service.ci.comments import Comments, PullRequests
 from ci_service.ci.repos import origin_of
+from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.secrets import SecretStore
+from ci_service.ci.step_files import StepFiles
 from ci_service.database import Database
 from ci_service.dynamic import Code, LoadContext, Loader, Runner, Storage, wrap_workflow_binding
 from ci_service.engine.bindings import Host
 from ci_service.engine.protocol import RunFailed
-from ci_service.engine.slots import FairSlots
 from ci_service.engine.stretch import Stretch
+from ci_service.errors import Invalid
 from ci_service.forges.forge import Forge
-from ci_service.sandboxes.backend import Backend
-from ci_service.settings import Settings
 from ci_service.workspaces.mirror import Commit
-from ci_service.workspaces.store import Workspaces
 from dynwf import WorkflowEvent
 
 FOLDER, MAIN, CLASS = ".dynwf", "ci.py", "CIPipeline"
 NO_PIPELINE = f"this commit has no {FOLDER}/{MAIN}"
+
+
+async def _no_docker(attempt: object, image: object) -> str:
+    raise Invalid("this service has no Docker back end")
 
 
 class _NoPipeline(Exception):
@@ -51,16 +54,13 @@ class Pipelines:
         self,
         database: Database,
         loader: Loader,
-        workspaces: Workspaces,
-        backend: Backend,
+        machine: Machine,
         secrets: SecretStore,
         comments: Comments,
         forge: Forge | None,
-        settings: Settings,
     ) -> None:
-        self._database, self._loader, self._workspaces, self._backend = database, loader, workspaces, backend
-        self._secrets, self._comments, self._forge, self._settings = secrets, comments, forge, settings
-        self._slots = FairSlots(settings.slots)
+        self._database, self._loader, self._machine, self._workspaces = database, loader, machine, machine.workspaces
+        self._secrets, self._comments, self._forge, self._settings = secrets, comments, forge, machine.settings
 
     async def load_runner(self, context: LoadContext) -> Runner:
         run_id = context.instance_id
@@ -89,7 +89,8 @@ class Pipelines:
         return runner if build.parent else _AtCommit(runner, commit)
 
     def _host(self, build: BuildRecord) -> Host:
-        commands = Commands(build, self._workspaces, self._backend, self._secrets, self._slots, self._settings)
+        files = StepFiles(build, self._workspaces)
+        commands = Commands(build, self._machine, files, RunSecrets(build, self._secrets), _no_docker)
         bindings = {
             "artifacts": Artifacts(build, self._workspaces, origin_of(build.repo, self._forge)),
             "github": PullRequests(build, self._comments),
@@ -102,4 +103,4 @@ class Pipelines:
             "storage": Storage(build.repo.scope, build.ref, fallback=f"refs/heads/{build.default_branch}"),
             "sandbox": commands,
         }
-        return Host(bindings, commands.conflicts)
+        return Host(bindings, files.conflicts)

@@ -33,6 +33,9 @@ class Grant:
     values: dict[str, str]
     to_mask: set[str]
     """All that the run may have or has had, since an earlier step may have left one in a file."""
+    allowed: set[str]
+    given: set[str]
+    """The names of those that its commands had before this grant."""
 
 
 class SecretStore:
@@ -90,7 +93,12 @@ class SecretStore:
                 (name, sealed): self._vault.open(sealed, f"secret {build.repo.id} {name}")
                 for name, sealed in given.union(allowed.values())
             }
-            return Grant({name: opened[allowed[name]] for name in names}, set(opened.values()))
+            return Grant(
+                {name: opened[allowed[name]] for name in names},
+                set(opened.values()),
+                set(allowed),
+                {name for name, _ in given},
+            )
 
         return await (self._database.write(take) if names else self._database.read(take))
 

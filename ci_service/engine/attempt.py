@@ -1,6 +1,7 @@
 """One attempt at a step, seen from the trusted side: its timeout, its binding calls and its files."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -26,6 +27,12 @@ class Attempt(Caller):
         self.step = step
         self._layers: list[list[str]] = []
         self.failed_layers: list[str] = []
+        self.unaccounted = set(step.unsafe)
+        """What it began before a crash, and has not found again."""
+        self._commands = 0
+        self.detached = False
+        """A later stretch will take it up, so what it has started must go on."""
+        self._named = Counter[str]()
         self.stuck = False
         self._excused = False
         self._journal, self._channel, self._host, self._send = journal, channel, host, send
@@ -52,18 +59,40 @@ class Attempt(Caller):
         self._layers.append([])
         return self._layers[-1]
 
-    async def log(self, data: bytes) -> None:
+    def lasting_name(self, what: str) -> str:
+        """Names something that outlives the service. After a crash, this attempt gets the same names again."""
+        self._named[what] += 1
+        run = self._journal.run
+        return f"{run.id}-{run.generation}-{self.step.number}-{self.number}-{what}-{self._named[what]}"
+
+    async def log(self, name: str, data: bytes, logged: int) -> None:
+        """Stores the output and, in the same transaction, how much of it there has been."""
+        self.step.logged = {**self.step.logged, name: logged}
+        self._journal.changed(self.step)
         self._journal.log(self.step, data)
         await self._journal.drain()
 
     def note(self, text: str) -> None:
         self._journal.note(self.step, text)
 
-    async def mark_unsafe(self) -> None:
-        """From here on, a crash fails the step with `Interrupted` instead of running it again."""
-        self.step.unsafe = True
+    async def mark_unsafe(self, name: str) -> None:
+        """From here on, the attempt fails with `Interrupted` if a crash keeps it from finding this again."""
+        self.step.unsafe = [*self.step.unsafe, name]
         self._journal.changed(self.step)
         await self._journal.flush()
+
+    def ran_command(self, *, cached: bool) -> None:
+        """A step shows as cached if all its commands were."""
+        self._commands += 1
+        self.step.cached = cached and (self.step.cached or self._commands == 1)
+
+    def spend(self, seconds: float) -> None:
+        """Counts time that passed before a crash towards the timeout."""
+        self._time_left = min(self._time_left, self._timeout - seconds)
+        if self._timer:
+            self._timer.cancel()
+            self._timer = None
+            self._update_timer()
 
     @contextmanager
     def queued(self) -> Iterator[None]:

@@ -95,10 +95,12 @@ class Control:
         await self._database.write(lambda tx: change(tx, self._lifecycle.lock(tx, run_id)))
 
     def _start_again(self, tx: Transaction, run: Locked, intact: int, why: str) -> None:
-        printed = tx.execute(sa.select(runs.c.printed).where(runs.c.id == run.id)).scalar_one()
+        before = tx.execute(sa.select(runs.c.printed, runs.c.generation).where(runs.c.id == run.id)).one()
         self._thaw_timers(tx, run)
         self._feed.note(tx, run.id, why)
-        self._lifecycle.move(tx, run, Status.QUEUED, **_ANEW, printed=min(printed, intact))
+        self._lifecycle.move(
+            tx, run, Status.QUEUED, **_ANEW, printed=min(before.printed, intact), generation=before.generation + 1
+        )
         self._give_up_locks(tx, run)
 
     def _give_up_locks(self, tx: Transaction, run: Locked) -> None:

@@ -1,7 +1,6 @@
 """All that one stretch writes. Each transaction checks the stretch's token first."""
 
 import asyncio
-import codecs
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
@@ -32,6 +31,7 @@ _UPDATE_STEP = steps.update().where(_OF_RUN, steps.c.number == sa.bindparam("ste
 class _Run(NamedTuple):
     id: str
     scope: str
+    generation: int
     seed: str
     created_at: float
     faults: int
@@ -185,16 +185,10 @@ class Journal:
         """A step is announced before its output, and its end after."""
         news = [step for step in self._changed if step.announced != (step.status, step.attempts)]
         items = [step_item(step) for step in news if step.finished_at is None]
-        unfinished: dict[Step | None, bytearray] = {}
-        for author, data in self._output.items():
-            # A row ends on a whole character, so that a reader may begin at any row.
-            if author and author.finished_at is None and (cut := _partial_character(data)):
-                unfinished[author], data = data[-cut:], data[:-cut]
-            if data:
-                items.append(Item(Entry.LOG, author.number if author else None, bytes(data)))
+        items += [Item(Entry.LOG, step.number if step else None, bytes(data)) for step, data in self._output.items()]
         for step in news:
             step.announced = step.status, step.attempts
-        self._output, self._output_size = unfinished, 0
+        self._output, self._output_size = {}, 0
         return items + [step_item(step) for step in news if step.finished_at is not None]
 
     def _commit(self, then: Callable[[Transaction, Locked], T]) -> asyncio.Future[T]:
@@ -223,8 +217,3 @@ class Journal:
             return then(tx, run)
 
         return self.engine.database.write(write, self._writes)
-
-
-def _partial_character(data: bytearray) -> int:
-    end = bytes(data[-3:])
-    return len(end) - codecs.utf_8_decode(end, "replace", False)[1]

@@ -35,8 +35,7 @@ def _expire_some(tx: Transaction, engine: Engine) -> bool:
 
     settings = engine.settings
     if expired := older_than(min(settings.keep_files_days, settings.keep_runs_days), files_expired=False):
-        tx.execute(runs.update().where(runs.c.id.in_(expired)), {"files_expired": True})
-        engine.runs.drop_files(tx, expired)
+        engine.runs.expire_files(tx, expired)
     deleted = older_than(settings.keep_runs_days, files_expired=True)
     for run_id in deleted:
         engine.runs.delete(tx, run_id)

@@ -23,7 +23,15 @@ _DISCARDED = {"discarded": True, "position": None, "wake_at": None, "status": St
 _FRESH = {
     **dict.fromkeys(("finished_at", "wake_at", "position", "failure", "value")),
     **dict.fromkeys(("layers", "failed_layers", "conflicts"), ()),
-    **{"status": Status.QUEUED, "attempts": 0, "cached": False, "unsafe": False, "carried": True},
+    **{
+        "status": Status.QUEUED,
+        "attempts": 0,
+        "cached": False,
+        "allowed_failure": False,
+        "unsafe": (),
+        "logged": {},
+        "carried": True,
+    },
 }
 
 

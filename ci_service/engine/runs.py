@@ -18,7 +18,7 @@ from ci_service.errors import Conflict, NotFound
 SUMMARY = runs.c["id", "status", "error", "created_at", "finished_at", "scope", "key"]
 
 _INSERT = runs.insert()
-_NEW = {"status": Status.QUEUED, "token": 0, "faults": 0, "printed": -1, "files_expired": False}
+_NEW = {"status": Status.QUEUED, "token": 0, "generation": 0, "faults": 0, "printed": -1, "files_expired": False}
 _STATE = sa.select(*runs.c["id", "status", "output", "error", "owner", "origin"])
 _BY_ID = _STATE.where(runs.c.id == sa.bindparam("run"))
 _BY_KEY = _STATE.where(runs.c.owner == sa.bindparam("owner"), runs.c.key == sa.bindparam("key"))
@@ -82,9 +82,13 @@ class Runs:
             raise Conflict(f"run {run_id} has not ended; terminate it first")
         self._locks.release(tx, run_id)
         tx.execute(runs.delete().where(runs.c.id == run_id))
-        self.drop_files(tx, [run_id])
+        self._drop_files(tx, [run_id])
 
-    def drop_files(self, tx: Transaction, run_ids: Sequence[str]) -> None:
+    def expire_files(self, tx: Transaction, run_ids: Sequence[str]) -> None:
+        tx.execute(runs.update().where(runs.c.id.in_(run_ids)), {"files_expired": True})
+        self._drop_files(tx, run_ids)
+
+    def _drop_files(self, tx: Transaction, run_ids: Sequence[str]) -> None:
         def remove() -> None:
             for keeper in self._file_keepers:
                 for run_id in run_ids:

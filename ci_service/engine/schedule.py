@@ -44,16 +44,14 @@ class Schedule:
 
     async def start(self, step: Step) -> None:
         """Starts a new step, or takes up one that an earlier stretch left unfinished."""
-        if step.status == Status.RUNNING and step.unsafe:
-            self._fail(step, _INTERRUPTED)
-        elif step.cancelled or self._is_closed_to(step):
+        if step.cancelled or (self._is_closed_to(step) and step.status != Status.RUNNING):
             self._terminate(step)
         elif step.lock_key and not step.has_lock:
             self.locked_out[step] = None
         elif step.wake_at is not None:
             self.waiting[step] = None
         elif step.status == Status.RUNNING:
-            self._journal.note(step, "the step was cut off, and runs again")
+            self._journal.note(None, f"step {step.name!r} was cut off, and is taken up again")
             self._attempt(step, step.attempts)
         else:
             await self._list_conflicts(step)
@@ -94,13 +92,14 @@ class Schedule:
         """The workflow has ended: what executes may finish, and nothing but rollbacks goes on."""
         self._closing = True
         queued = [attempt.step for attempt in self.attempts.values() if attempt.only_queued]
-        for step in [*self.waiting, *self.locked_out, *queued]:
+        for step in [*self.waiting, *(step for step in self.locked_out if step.status != Status.RUNNING), *queued]:
             self.cancel(step)
 
-    async def abandon(self) -> None:
-        """Stops every attempt and records nothing, as a crash would."""
+    async def abandon(self, *, detach: bool) -> None:
+        """Ends every attempt and records nothing. With `detach`, their commands go on, as after a crash."""
         self._abandoned = True
         for attempt in self.attempts.values():
+            attempt.detached = detach
             attempt.returned(Outcome())
         if self._tasks:
             await asyncio.wait(self._tasks)
@@ -139,7 +138,9 @@ class Schedule:
         self._journal.changed(step)
 
     def _attempt(self, step: Step, number: int) -> None:
-        step.status, step.attempts, step.wake_at, step.unsafe = Status.RUNNING, number, None, False
+        if number != step.attempts:
+            step.unsafe, step.logged, step.allowed_failure = [], {}, False
+        step.status, step.attempts, step.wake_at = Status.RUNNING, number, None
         self._journal.changed(step)
         attempt = self.attempts[step.call] = self._new_attempt(step)
         task = asyncio.create_task(self._run(attempt))
@@ -153,6 +154,8 @@ class Schedule:
         del self.attempts[step.call]
         self.stuck |= attempt.stuck
         step.failed_layers = attempt.failed_layers
+        if attempt.unaccounted:
+            outcome = Outcome(failure=_INTERRUPTED)
         if not outcome.failure:
             step.layers = attempt.layers
             self.finished.append((step, outcome))

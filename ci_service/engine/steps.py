@@ -46,7 +46,9 @@ class Step:
     status: str = Status.QUEUED
     attempts: int = 0
     cached: bool = False
-    unsafe: bool = False
+    allowed_failure: bool = False
+    unsafe: list[str] = field(default_factory=list)
+    logged: dict[str, int] = field(default_factory=dict)
     finished_at: float | None = None
     wake_at: float | None = None
     event_type: str | None = None

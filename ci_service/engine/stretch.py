@@ -8,6 +8,7 @@ import asyncio
 from collections import deque
 from typing import Any
 
+import sqlalchemy as sa
 from msgspec import Raw
 
 from ci_service.engine import protocol
@@ -72,12 +73,16 @@ class Stretch:
         )
         self._journal.loaded()
         listener = asyncio.create_task(self._listen())
+        detach = False
         try:
             await self._catch_up(event, code)
             end = await self._go_on()
+        except (asyncio.CancelledError, Restart, sa.exc.SQLAlchemyError):
+            detach = True
+            raise
         finally:
             listener.cancel()
-            await self._schedule.abandon()
+            await self._schedule.abandon(detach=detach)
         if end.error:
             raise RunFailed(end.error.message + self._replay.failed_rollbacks(), end.error.step)
         return end.value

@@ -61,6 +61,7 @@ class RunRow(SQLModel, table=True):
     created_at: float
     finished_at: float | None
     wake_at: float | None
+    generation: int = Field(description="How often it has been restarted or retried.")
     paused_at: float | None
     files_expired: bool
     faults: int = Field(description="How often in a row its code could not be loaded.")
@@ -84,7 +85,9 @@ class StepRow(SQLModel, table=True):
     status: str
     attempts: int
     cached: bool
-    unsafe: bool = Field(description="Its attempt has begun something that must not be repeated blindly.")
+    allowed_failure: bool
+    unsafe: list[str] = Field(sa_type=sa.JSON, description="What its attempt has begun that must never be repeated.")
+    logged: dict[str, int] = Field(sa_type=sa.JSON, description="How much of each of its commands' output is stored.")
     finished_at: float | None
     wake_at: float | None
     event_type: str | None

@@ -6,6 +6,7 @@ import shutil
 import socket
 import subprocess
 import sys
+import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -83,6 +84,11 @@ class Helper:
             await helper.stop()
             errors.seek(0)
             raise SetupError(_explain(purpose, errors.read().decode(errors="replace").strip()))
+
+    def let_go(self) -> None:
+        """It finishes what it is doing first, for however long that takes."""
+        self.control.close()
+        threading.Thread(target=self.process.wait, daemon=True).start()
 
     async def stop(self) -> None:
         self.control.close()

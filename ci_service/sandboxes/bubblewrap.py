@@ -1,44 +1,108 @@
 """The subprocess sandbox: the machine's own toolchains under bubblewrap, with a network and a user of its own."""
 
 import asyncio
+import errno
 import json
+import math
 import os
+import random
+import resource
 import socket
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ci_service.errors import SetupError
 from ci_service.jail import namespaces
-from ci_service.jail.helper import Helper, find_program, readable, receive
+from ci_service.jail.helper import Helper, find_program, receive
 from ci_service.jail.spares import Spares
 from ci_service.jail.syscalls import command_filter
-from ci_service.sandboxes import network
-from ci_service.sandboxes.backend import GIT_OBJECTS, Command, CommandLost, Mount, Sink
+from ci_service.sandboxes import network, spool, supervisor
+from ci_service.sandboxes.backend import GIT_OBJECTS, Command, CommandLost, Exit, Limits, Mount, Running
+from ci_service.sandboxes.cgroups import Group, Groups
 from ci_service.sandboxes.toolchains import find_toolchains
 from ci_service.settings import Settings
 
 _SPARES = 4
-_PIPE_CHUNK = 256 * 1024
+_ORDERS = "orders"
+_LOOK_AGAIN_SECONDS = 0.05
 
 
 @dataclass
 class _Supervisor:
     helper: Helper
     routes: str
+    group: Group | None
 
     async def stop(self) -> None:
         await self.helper.stop()
+        if self.group:
+            self.group.remove()
 
-    def tell(self, order: bytes) -> None:
-        with suppress(OSError):
-            self.helper.control.send(order)
+
+class _Command:
+    """Its supervisor holds the reading end of a named pipe in its folder for as long as it runs."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def tell(self, order: bytes = b"") -> bool:
+        """Whether it is still running."""
+        try:
+            with open(os.open(self._folder / _ORDERS, os.O_WRONLY | os.O_NONBLOCK), "wb", buffering=0) as orders:
+                orders.write(order)
+        except OSError as error:
+            if error.errno not in (errno.ENXIO, errno.ENOENT, errno.EPIPE):
+                raise
+            return False
+        return True
+
+    async def signal(self, *, kill: bool) -> None:
+        self.tell(supervisor.KILL if kill else supervisor.TERMINATE)
+
+    async def wait(self) -> Exit:
+        while self.tell():
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+        try:
+            return _exit_of(json.loads((self._folder / supervisor.ENDING).read_bytes()))
+        except (FileNotFoundError, ValueError):
+            return _exit_of({})
+
+    def detach(self) -> None:
+        """Nothing here is held."""
+
+
+class _OwnCommand(_Command):
+    """One that this process started, whose supervisor says at once when it ends."""
+
+    def __init__(self, folder: Path, its: _Supervisor, spares: Spares[_Supervisor]) -> None:
+        super().__init__(folder)
+        self._supervisor, self._spares = its, spares
+        self._ending: dict[str, Any] | None = None
+
+    async def wait(self) -> Exit:
+        if self._ending is None:
+            ending = self._ending = json.loads((await receive(self._supervisor.helper.control))[0] or b"{}")
+            (self._spares.give_back if ending.get("reusable") else self._spares.discard)(self._supervisor)
+            self._spares.fill()
+        return _exit_of(self._ending)
+
+    def detach(self) -> None:
+        if self._ending is None:
+            self._supervisor.helper.let_go()
+
+
+def _exit_of(ending: dict[str, Any]) -> Exit:
+    if "error" in ending:
+        raise SetupError(ending["error"])
+    if "code" not in ending:
+        raise CommandLost("the process that held the command's sandbox was killed")
+    return Exit(ending["code"], ending["limit"])
 
 
 class Bubblewrap:
     def __init__(self, settings: Settings, work: Path) -> None:
-        self._settings = settings
+        self._settings, self._work, self._groups = settings, work, Groups(settings.data)
         self._toolchains = find_toolchains(settings, work)
         self._setup = {
             "bwrap": find_program("bwrap"),
@@ -48,47 +112,61 @@ class Bubblewrap:
         }
         self._spares = Spares(min(_SPARES, settings.slots), self._start_supervisor, _Supervisor.stop)
 
-    async def start(self) -> None:
+    async def warm_up(self) -> None:
         self._spares.give_back(await self._start_supervisor())
         self._spares.fill()
 
     async def close(self) -> None:
         await self._spares.close()
 
-    async def run(self, command: Command, mount: Mount, stdout: Sink, stderr: Sink) -> int:
-        supervisor = await self._take_supervisor()
-        running = asyncio.create_task(self._supervise(supervisor, self._request(command, mount), stdout, stderr))
+    def fingerprint(self) -> str:
+        """Changes when a tool that commands can use does. It blocks."""
+        return self._toolchains.fingerprint()
+
+    async def start(self, command: Command, mount: Mount) -> Running:
+        its, folder = await self._take_supervisor(), self._work / mount.folder
         try:
-            return await asyncio.shield(running)
-        except asyncio.CancelledError:
-            for order, seconds in ((b"term", command.grace), (b"kill", None)):
-                if not running.done():
-                    supervisor.tell(order)
-                    await asyncio.wait([running], timeout=seconds)
-            running.exception()
+            if its.group:
+                its.group.apply(command.limits)
+            os.mkfifo(folder / _ORDERS, 0o600)
+            with open(os.memfd_create("request"), "wb", 0) as request, open(folder / _ORDERS, "r+b", 0) as orders:
+                os.pwrite(request.fileno(), json.dumps(self._request(command, mount, its.group)).encode(), 0)
+                socket.send_fds(its.helper.control, [b"run"], [request.fileno(), orders.fileno()])
+        except BaseException:
+            self._spares.discard(its)
             raise
+        return _OwnCommand(folder, its, self._spares)
+
+    async def attach(self, folder: str) -> Running | None:
+        command = _Command(self._work / folder)
+        return command if command.tell() or (self._work / folder / spool.NAME).exists() else None
+
+    async def remove(self, folder: str) -> None:
+        while _Command(self._work / folder).tell(supervisor.KILL):
+            await asyncio.sleep(_LOOK_AGAIN_SECONDS)
 
     async def _take_supervisor(self) -> _Supervisor:
         while True:
-            supervisor = await self._spares.take()
+            spare = await self._spares.take()
             # The machine may have gained an address since a spare was started.
-            if supervisor.routes == network.network_script(self._settings) and supervisor.helper.process.poll() is None:
-                return supervisor
-            self._spares.discard(supervisor)
+            if spare.routes == network.network_script(self._settings) and spare.helper.process.poll() is None:
+                return spare
+            self._spares.discard(spare)
 
     async def _start_supervisor(self) -> _Supervisor:
         routes = network.network_script(self._settings)
         arguments = [self._toolchains.layout.to_json(), json.dumps({**self._setup, "routes": routes})]
-        return _Supervisor(await Helper.start(f"{__package__}.supervisor", arguments, "the sandbox"), routes)
+        helper = await Helper.start(supervisor.__name__, arguments, "the sandbox")
+        return _Supervisor(helper, routes, await asyncio.to_thread(self._groups.around, helper.process.pid))
 
-    def _request(self, command: Command, mount: Mount) -> dict[str, Any]:
+    def _request(self, command: Command, mount: Mount, group: Group | None) -> dict[str, Any]:
         options = [
             *("--unshare-user", "--uid", "1000", "--gid", "1000", "--cap-drop", "ALL"),
             *("--unshare-pid", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try", "--hostname", "dynwf"),
             *("--new-session", "--die-with-parent", "--clearenv", "--chdir", command.cwd),
             # The supervisor has put the root together, since bubblewrap reads the mount table again for each bind.
             *("--dev-bind", namespaces.ROOT, "/", "--proc", "/proc", "--tmpfs", "/dev/shm"),
-            *("--bind", f"{namespaces.WORK}/{mount.scratch}/tmp", "/tmp"),
+            *("--bind", f"{namespaces.WORK}/{mount.folder}/tmp", "/tmp"),
             *([] if command.network else ["--unshare-net"]),
         ]
         for path in self._toolchains.layout.binds:
@@ -102,48 +180,25 @@ class Bubblewrap:
             argv = ["bash", "-eo", "pipefail", "-c", f"trap 'exit 143' TERM; {argv}"]
         return {
             "options": options,
-            "argv": argv,
+            "argv": argv if group else [*_without_a_group(command.limits), *argv],
             "layers": mount.layers,
-            "scratch": mount.scratch,
-            "read_only": {GIT_OBJECTS: mount.git_objects},
+            "folder": mount.folder,
+            "read_only": {GIT_OBJECTS: mount.git_objects} if mount.git_objects else {},
+            "log_bytes": command.limits.log_bytes,
+            "counters": group.counters if group else {},
         }
 
-    async def _supervise(self, supervisor: _Supervisor, request: dict[str, Any], stdout: Sink, stderr: Sink) -> int:
-        reply: dict[str, Any] = {}
-        try:
-            async with asyncio.TaskGroup() as pumps:
-                descriptors = [os.memfd_create("request")]
-                try:
-                    os.pwrite(descriptors[0], json.dumps(request).encode(), 0)
-                    for sink in (stdout, stderr):
-                        read, write = os.pipe()
-                        descriptors.append(write)
-                        os.fchmod(write, 0o666)  # So that the sandbox's user may open /dev/stdout.
-                        pumps.create_task(_pump(read, sink))
-                    socket.send_fds(supervisor.helper.control, [b"run"], descriptors)
-                finally:
-                    for descriptor in descriptors:
-                        os.close(descriptor)
-                reply = json.loads((await receive(supervisor.helper.control))[0] or b"{}")
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
-        finally:
-            (self._spares.give_back if reply.get("reusable") else self._spares.discard)(supervisor)
-            self._spares.fill()
-        if "error" in reply:
-            raise SetupError(f"the sandbox could not start the command: {reply['error']}")
-        if "exit_code" not in reply:
-            raise CommandLost("the process that held the command's sandbox was killed")
-        return int(reply["exit_code"])
+
+def _without_a_group(limits: Limits) -> list[str]:
+    """An rlimit counts what each process reserves, not what all use, so memory is capped only on request."""
+    memory = [f"--data={limits.memory}"] if limits.memory_was_asked_for else []
+    prefix = ["prlimit", f"--nproc={min(limits.processes, _most_processes())}", *memory, "--"]
+    if limits.cpus is None:
+        return prefix
+    cores = sorted(os.sched_getaffinity(0))
+    return ["taskset", "-c", ",".join(map(str, random.sample(cores, min(math.ceil(limits.cpus), len(cores))))), *prefix]
 
 
-async def _pump(descriptor: int, sink: Sink) -> None:
-    # Not a pipe transport: uvloop's closes the descriptor twice, and so may close another thread's file.
-    try:
-        while True:
-            await readable(descriptor)
-            if not (data := os.read(descriptor, _PIPE_CHUNK)):
-                return
-            await sink(data)
-    finally:
-        os.close(descriptor)
+def _most_processes() -> float:
+    hard = resource.getrlimit(resource.RLIMIT_NPROC)[1]
+    return math.inf if hard == resource.RLIM_INFINITY else hard

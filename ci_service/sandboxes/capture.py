@@ -1,54 +1,72 @@
-"""A command's output: masked, sent to the log within its limit, and summed up for the result."""
+"""A command's output on its way from the spool: masked, sent to the log, and summed up for the result."""
 
-from ci_service.sandboxes.backend import Sink
+import asyncio
+import codecs
+from collections.abc import Awaitable, Callable
+
+from ci_service.sandboxes import spool
 from ci_service.sandboxes.masking import Masker, Secrets
 from dynwf.records import STDOUT_LIMIT
 
 _TAIL_BYTES = 4096
-_KEPT_END_BYTES = 1024 * 1024
+_BYTES_PER_TURN = 256 * 1024
 
 
 class Capture:
-    def __init__(self, secrets: Secrets, log: Sink, limit: int) -> None:
-        self._log, self._limit = log, limit
-        self._out, self._err = Masker(secrets), Masker(secrets)
-        self._stdout = bytearray()
+    """It always reads from the start. `log` is given only what lies past `logged`, and how far that reaches."""
+
+    def __init__(
+        self, folder: str, secrets: Secrets, log: Callable[[bytes, int], Awaitable[None]], logged: int
+    ) -> None:
+        self._reader, self._log, self._logged = spool.SpoolReader(folder), log, logged
+        self._maskers = {spool.STDOUT: Masker(secrets), spool.STDERR: Masker(secrets)}
+        self._stdout: bytearray | None = bytearray()
+        self._tail = b""
+        self._unlogged = bytearray()
         self._size = 0
-        self._end = bytearray()
-        self._end_size = min(_KEPT_END_BYTES, limit // 2)
-
-    async def on_stdout(self, data: bytes) -> None:
-        await self._write_stdout(self._out.feed(data))
-
-    async def on_stderr(self, data: bytes) -> None:
-        await self._write(self._err.feed(data))
-
-    async def finish(self) -> None:
-        await self._write_stdout(self._out.finish())
-        await self._write(self._err.finish())
-        unlogged = self._size - (self._limit - self._end_size)
-        if (cut := unlogged - self._end_size) > 0:
-            await self._log(f"\ndynwf: {cut} bytes are cut here, to keep within DYNWF_MAX_LOG_BYTES\n".encode())
-        if unlogged > 0:
-            await self._log(bytes(self._end[-unlogged:]))
 
     @property
     def stdout(self) -> bytes | None:
-        return bytes(self._stdout) if len(self._stdout) <= STDOUT_LIMIT else None
+        return None if self._stdout is None else bytes(self._stdout)
 
     @property
     def tail(self) -> str:
-        return self._end[-_TAIL_BYTES:].decode(errors="replace")
+        return self._tail.decode(errors="replace")
 
-    async def _write_stdout(self, data: bytes) -> None:
-        if len(self._stdout) <= STDOUT_LIMIT:
+    async def catch_up(self) -> None:
+        for kind, data in self._reader.read():
+            if kind == spool.GAP:
+                for masker in self._maskers.values():
+                    masker.skip()
+                self._stdout = None
+                self._add(kind, b"\ndynwf: %s bytes are cut here, to keep within DYNWF_MAX_LOG_BYTES\n" % data)
+            else:
+                self._add(kind, self._maskers[kind].feed(data))
+            if len(self._unlogged) >= _BYTES_PER_TURN:
+                await self._send()
+                await asyncio.sleep(0)
+        await self._send()
+
+    async def finish(self) -> None:
+        await self.catch_up()
+        for kind, masker in self._maskers.items():
+            self._add(kind, masker.finish())
+        await self._send(whole=True)
+
+    def _add(self, kind: int, data: bytes) -> None:
+        if kind == spool.STDOUT and self._stdout is not None:
             self._stdout += data
-        await self._write(data)
+            if len(self._stdout) > STDOUT_LIMIT:
+                self._stdout = None
+        self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        self._unlogged += data
 
-    async def _write(self, data: bytes) -> None:
-        room = self._limit - self._end_size - self._size
-        self._size += len(data)
-        self._end += data
-        del self._end[: -self._end_size or None]
-        if data and room > 0:
-            await self._log(data[:room])
+    async def _send(self, *, whole: bool = False) -> None:
+        # A piece ends on a whole character, so that a reader of the log may begin at any.
+        end = bytes(self._unlogged[-3:])
+        size = len(self._unlogged) - (0 if whole else len(end) - codecs.utf_8_decode(end, "replace", False)[1])
+        new = bytes(self._unlogged[max(self._logged - self._size, 0) : size])
+        del self._unlogged[:size]
+        self._size += size
+        if new:
+            await self._log(new, self._size)

@@ -41,7 +41,7 @@ class Secrets:
     def __init__(self, secrets: Iterable[str]) -> None:
         self._forms = sorted({form for secret in secrets for form in _forms(secret) if form.strip()})
         self._search = BytesAhoCorasick(self._forms) if self._forms else None
-        self._longest = max(map(len, self._forms), default=0)
+        self.longest = max(map(len, self._forms), default=0)
         self._openings = re.compile(b"|".join({re.escape(form[:1]) for form in self._forms}))
 
     def find(self, data: bytes) -> list[tuple[int, int]]:
@@ -50,7 +50,7 @@ class Secrets:
 
     def undecided_from(self, data: bytes) -> int:
         """Where the data ends in the beginning of a secret; else its length."""
-        position = max(len(data) - self._longest + 1, 0)
+        position = max(len(data) - self.longest + 1, 0)
         while self._forms and (candidate := self._openings.search(data, position)):
             rest = data[candidate.start() :]
             after = bisect.bisect_right(self._forms, rest)
@@ -65,6 +65,10 @@ class Masker:
         self._secrets = secrets
         self._held = b""
         self._covered = 0  # How much of what is held lies under a mask that has gone out.
+
+    def skip(self) -> None:
+        """Some of the stream is missing here. What might be a piece of a secret on either side is dropped too."""
+        self._held, self._covered = b"", max(self._secrets.longest - 1, 0)
 
     def feed(self, data: bytes) -> bytes:
         data = self._held + data

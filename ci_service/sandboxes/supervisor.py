@@ -1,7 +1,7 @@
 """The process between the service and a command. It holds a warm network, and mounts each command's files.
 
-It runs as the sandbox's user and imports only the standard library. When the service's end of the
-socket closes, it kills the command and exits.
+It runs as the sandbox's user and imports only the standard library. If the service goes away, it sees
+the command through, leaves its output and its exit in the command's folder, and then exits.
 """
 
 import json
@@ -11,11 +11,15 @@ import signal
 import socket
 import subprocess
 import sys
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 from typing import Any
 
 from ci_service.jail import namespaces
+from ci_service.sandboxes import spool
 
+ENDING, TERMINATE, KILL = "ending", b"t", b"k"
+
+_CHUNK = 256 * 1024
 _MERGED = f"{namespaces.ROOT}/ci"
 
 _SET_CHILD_SUBREAPER, _DETACH = 36, 2
@@ -36,15 +40,15 @@ def main() -> None:
     untouched = _traffic()
     with suppress(ConnectionError):
         control.send(b"ready")
-        while (packet := socket.recv_fds(control, 16, 3))[0]:
-            if not packet[1]:
-                continue  # A signal for a command that has just ended.
-            try:
-                reply: dict[str, Any] = {"exit_code": _run(control, setup, *packet[1])}
-            except OSError as error:
-                reply = {"error": error.strerror}
+        while descriptors := socket.recv_fds(control, 16, 2)[1]:
+            with open(descriptors[0], "rb") as file, open(descriptors[1], "rb", buffering=0) as orders:
+                request = json.load(file)
+                ending = _see_through(setup, request, orders.fileno())
+                with suppress(OSError), open(f"{request['folder']}/{ENDING}", "w") as record:
+                    record.write(json.dumps(ending))
             # A network that carried nothing holds no trace of the command, so another may have it.
-            control.send(json.dumps({**reply, "reusable": _traffic() == untouched and slirp.poll() is None}).encode())
+            reusable = _traffic() == untouched and slirp.poll() is None and not ending.get("limit")
+            control.send(json.dumps({**ending, "reusable": reusable}).encode())
     slirp.kill()
     slirp.wait()
 
@@ -80,39 +84,62 @@ def _start_network(setup: dict[str, Any]) -> "subprocess.Popen[bytes]":
     return slirp
 
 
-def _run(control: socket.socket, setup: dict[str, Any], request_file: int, stdout: int, stderr: int) -> int:
-    with ExitStack() as mounted, ExitStack() as given:
-        for descriptor in (stdout, stderr):
-            given.callback(os.close, descriptor)
-        with open(request_file, "rb") as file:
-            request = json.load(file)
-        _mount(request["layers"], request["scratch"])
-        mounted.callback(namespaces.call, "umount2", _MERGED.encode(), _DETACH)
+def _see_through(setup: dict[str, Any], request: dict[str, Any], orders: int) -> dict[str, Any]:
+    try:
+        output = spool.SpoolWriter(request["folder"], request["log_bytes"])
+        with closing(output):
+            code = _run(setup, request, orders, output)
+    except OSError as error:
+        return {"error": f"the sandbox could not start the command: {error.strerror}"}
+    if output.error:
+        return {"error": f"the command's output could not be stored: {output.error.strerror}"}
+    return {"code": code, "limit": next((limit for limit, at in request["counters"].items() if _count(*at)), None)}
+
+
+def _count(path: str, key: str) -> int:
+    with suppress(OSError), open(path) as file:
+        return next((int(line.split()[1]) for line in file if line.startswith(f"{key} ")), 0)
+    return 0
+
+
+def _run(setup: dict[str, Any], request: dict[str, Any], orders: int, output: spool.SpoolWriter) -> int:
+    with ExitStack() as kept, ExitStack() as given:
+        _mount(request["layers"], request["folder"])
+        kept.callback(namespaces.call, "umount2", _MERGED.encode(), _DETACH)
         for target, source in request["read_only"].items():
             namespaces.bind(source, namespaces.ROOT + target)
-            mounted.callback(namespaces.call, "umount2", (namespaces.ROOT + target).encode(), _DETACH)
-        status, tell_status = os.pipe()
-        statuses = mounted.enter_context(open(status, "rb", buffering=0))
+            kept.callback(namespaces.call, "umount2", (namespaces.ROOT + target).encode(), _DETACH)
+        (status, tell_status), (stdout, to_stdout), (stderr, to_stderr) = os.pipe(), os.pipe(), os.pipe()
         seccomp = _memory_file(bytes.fromhex(setup["filter"]))
         # Options go through a file, to keep secrets out of the process list.
         options = _memory_file(b"".join(option.encode() + b"\0" for option in request["options"]))
-        for descriptor in (tell_status, seccomp, options):
+        for descriptor in (status, stdout, stderr):
+            kept.callback(os.close, descriptor)
+        for descriptor in (tell_status, to_stdout, to_stderr, seccomp, options):
             given.callback(os.close, descriptor)
         files = ["--json-status-fd", str(tell_status), "--seccomp", str(seccomp), "--args", str(options)]
+        # The command inherits this, so that a lack of memory ends it and not this process or the service.
+        _set_out_of_memory_score(1000)
+        given.callback(_set_out_of_memory_score, 0)
         bubblewrap = subprocess.Popen(
             [setup["bwrap"], *files, "--", *request["argv"]],
             stdin=subprocess.DEVNULL,
-            stdout=stdout,
-            stderr=stderr,
+            stdout=to_stdout,
+            stderr=to_stderr,
             pass_fds=[tell_status, seccomp, options],
         )
         given.close()
-        return _wait(control, bubblewrap, statuses.fileno())
+        return _wait(bubblewrap, status, orders, {stdout: spool.STDOUT, stderr: spool.STDERR}, output)
 
 
-def _mount(layers: list[str], scratch: str) -> None:
+def _set_out_of_memory_score(score: int) -> None:
+    with suppress(OSError), open("/proc/self/oom_score_adj", "wb", buffering=0) as file:
+        file.write(b"%d" % score)
+
+
+def _mount(layers: list[str], folder: str) -> None:
     # Without `volatile`, unmounting would flush the whole file system. The layer is flushed when it is sealed.
-    options = f"userxattr,volatile,upperdir={scratch}/upper,workdir={scratch}/work,lowerdir={':'.join(layers[::-1])}"
+    options = f"userxattr,volatile,upperdir={folder}/upper,workdir={folder}/work,lowerdir={':'.join(layers[::-1])}"
     if len(options) >= _OPTIONS_LIMIT:
         raise OSError(0, f"{len(layers)} layers are too many to mount")
     namespaces.mount("overlay", _MERGED, "overlay", options=options)
@@ -124,23 +151,25 @@ def _memory_file(data: bytes) -> int:
     return descriptor
 
 
-def _wait(control: socket.socket, bubblewrap: "subprocess.Popen[bytes]", status: int) -> int:
-    """Returns once every process of the command is gone, passing on the service's signals until then."""
-    text, watched = b"", [status]
+def _wait(
+    bubblewrap: "subprocess.Popen[bytes]", status: int, orders: int, streams: dict[int, int], output: spool.SpoolWriter
+) -> int:
+    """Returns once every process of the command is gone. Until then it stores output and passes on signals."""
+    text, watched = b"", [*streams, status]
     init: int | None = None
-    while True:
-        if status in select.select(watched, [], [])[0]:
-            if not (data := os.read(status, 4096)):
-                break
-            text += data
-            if init is None and b"\n" in text:
-                init = json.loads(text.splitlines()[0])["child-pid"]
-                watched.append(control.fileno())
-        elif init is not None:
-            order = control.recv(16)
-            if not order:
-                watched.remove(control.fileno())
-            _signal(init, gently=order == b"term")
+    while status in watched:
+        for ready in select.select(watched, [], [])[0]:
+            if not (data := os.read(ready, _CHUNK)):
+                watched.remove(ready)
+            elif ready in streams:
+                output.write(streams[ready], data)
+            elif ready == status:
+                text += data
+                if init is None and b"\n" in text:
+                    init = json.loads(text.splitlines()[0])["child-pid"]
+                    watched.append(orders)
+            elif init is not None:
+                _signal(init, gently=KILL not in data)
     code = bubblewrap.wait()
     if init is not None:
         # The first process of a PID namespace takes all the others with it, and is reaped last.
@@ -148,6 +177,9 @@ def _wait(control: socket.socket, bubblewrap: "subprocess.Popen[bytes]", status:
             if os.waitpid(init, os.WNOHANG) == (0, 0):
                 os.kill(init, signal.SIGKILL)
                 os.waitpid(init, 0)
+    for descriptor, stream in streams.items():
+        while data := os.read(descriptor, _CHUNK):
+            output.write(stream, data)
     return code if b"exit-code" in text or code > _NOT_STARTED else _NOT_STARTED
 
 

@@ -1,5 +1,6 @@
 """What a command sees of the machine: its programs, and none of its credentials."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Iterator
@@ -33,6 +34,21 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_
 class Toolchains:
     layout: Layout
     env: dict[str, str]
+
+    def fingerprint(self) -> str:
+        # A package manager renames files into the system's folders, which changes the folders' own times.
+        watched = [Path("/etc/ld.so.cache"), Path("/var/lib/dpkg/status")]
+        for folder in map(Path, self.env["PATH"].split(os.pathsep)):
+            if folder.name == "shims":
+                watched += [folder.parent / "version", *folder.parent.glob("versions/*")]
+            elif folder.resolve() in (Path("/usr/bin"), Path("/usr/sbin")):
+                watched.append(folder)
+            else:
+                watched += sorted(folder.glob("*"))
+        if rustup := self.env.get("RUSTUP_HOME"):
+            watched += [Path(rustup, "settings.toml"), *sorted(Path(rustup).glob("toolchains/*/bin/rustc"))]
+        changes = [(str(path), path.stat().st_ctime_ns) for path in watched if os.path.exists(path)]
+        return hashlib.sha256(repr([self.env, changes]).encode(errors="replace")).hexdigest()
 
 
 def find_toolchains(settings: Settings, work: Path) -> Toolchains:

@@ -4,27 +4,25 @@ import secrets
 from pathlib import Path
 
 from ci_service.errors import SetupError
-from ci_service.sandboxes.backend import Backend, Command, Mount
+from ci_service.sandboxes.backend import Backend, Command, Limits, Mount
+from ci_service.sandboxes.spool import SpoolReader
 from ci_service.workspaces.disk import Owner, remove_tree
 
 # Replacing a folder needs the extended attributes that some file systems lack.
 _SCRIPT = "rmdir old && mkdir old"
+_LIMITS = Limits(memory=2**30, processes=100, log_bytes=2**20)
 
 
 async def try_command(backend: Backend, work: Path, owner: Owner, script: str = _SCRIPT) -> str:
     """Returns what it printed."""
-    scratch, output = f"trial-{secrets.token_hex(4)}", bytearray()
-
-    async def collect(data: bytes) -> None:
-        output.extend(data)
-
+    scratch = f"trial-{secrets.token_hex(4)}"
     try:
         for folder in ("upper", "work", "tmp", "base/workspace/old", "base/home"):
             (work / scratch / folder).mkdir(parents=True)
         owner.give_tree(work / scratch)
-        code = await backend.run(
-            Command(script, {}), Mount([f"{scratch}/base"], scratch, f"{scratch}/tmp"), collect, collect
-        )
+        running = await backend.start(Command(script, {}, _LIMITS), Mount([f"{scratch}/base"], scratch, None))
+        code = (await running.wait()).code
+        output = b"".join(data for _, data in SpoolReader(str(work / scratch)).read())
     except SetupError as error:
         raise SetupError(
             f"{error}\nThe data folder must be on a local file system that can hold overlays, "

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 
 import httpx
 
+from ci_service.ci.caches.store import CacheStore
+from ci_service.ci.commands import Machine
 from ci_service.ci.comments import Comments
+from ci_service.ci.executions import Executions
+from ci_service.ci.housekeeping import keep_house
 from ci_service.ci.pipeline import Pipelines
 from ci_service.ci.reports import Reports
 from ci_service.ci.repos import Repos
@@ -16,7 +20,9 @@ from ci_service.ci.vault import Vault
 from ci_service.clock import Clock
 from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_workflow_entrypoint, open_platform
 from ci_service.engine.core import Engine
+from ci_service.engine.slots import FairSlots
 from ci_service.forges.github import GitHub
+from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.service.keys import AdminToken, secret_key
 from ci_service.service.trial import try_command
@@ -24,6 +30,7 @@ from ci_service.settings import Settings
 from ci_service.tenants.hosting import Hosting
 from ci_service.tenants.registry import Registry
 from ci_service.workspaces.store import Workspaces
+from ci_service.workspaces.views import Views
 
 
 @dataclass(frozen=True)
@@ -52,7 +59,7 @@ async def open_service(
         engine.runs.on_files_unneeded(workspaces.forget_run)
         sandbox = Bubblewrap(settings, work)
         stack.push_async_callback(sandbox.close)
-        await sandbox.start()
+        await sandbox.warm_up()
         await try_command(sandbox, work, workspaces.owner)
 
         forge = None
@@ -66,15 +73,17 @@ async def open_service(
         await database.read(lambda tx: repos.webhook_secrets(tx, None))  # A wrong key stops the start.
         reports, comments = Reports(engine, forge), Comments(forge, vault)
         engine.lifecycle.listen(reports.on_transition)
-        pipelines = Pipelines(database, platform.loader, workspaces, sandbox, secrets, comments, forge, settings)
+        backends, caches = Backends(sandbox), CacheStore(engine, workspaces)
+        executions = Executions(engine, Views(workspaces), backends)
+        machine = Machine(settings, workspaces, backends, executions, caches, FairSlots(settings.slots))
+        pipelines = Pipelines(database, platform.loader, machine, secrets, comments, forge)
         tenants = Registry(engine)
         hosting = Hosting(platform, tenants)
 
         async def load_runner(context: LoadContext) -> Runner:
             return await (pipelines if "repo" in context.metadata else hosting).load_runner(context)
 
-        await stack.enter_async_context(
-            platform.running(create_dynamic_workflow_entrypoint(load_runner), reports.run())
-        )
+        loops = reports.run(), executions.clear_away(), keep_house(engine, workspaces, caches)
+        await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
         triggers = Triggers(platform, repos, workspaces, forge)
         yield Service(settings, AdminToken.load(settings), platform, engine, repos, secrets, triggers, tenants, hosting)

@@ -18,7 +18,7 @@ _LARGE_DIFFERENCE = 1000
 class _Base:
     tree: Worktree
     sha: str | None = None
-    pins: int = 0
+    pins: set[object] = field(default_factory=set)
     layers: dict[str, Path] = field(default_factory=dict)
     """By commit: what turns this base into that commit."""
 
@@ -36,17 +36,43 @@ class Bases:
                 boot, _, sha = _marker(base).read_text().partition(" ")
                 base.sha = sha if boot == self._boot and len(sha) == 40 and base.tree.root.exists() else None
 
-    @asynccontextmanager
-    async def pinned(self, sha: str) -> AsyncIterator[list[Path]]:
-        """The commit's files as overlay layers, lowest first. They stay as they are until the block ends."""
+    async def pin(self, sha: str, holder: object) -> list[Path]:
+        """The commit's files as overlay layers, lowest first. They stay as they are until `unpin`."""
         if (base := self._showing(sha)) is None:
             async with self._lock:
                 base = self._showing(sha) or await self._prepare(sha)
-        base.pins += 1
+        base.pins.add(holder)
+        return [base.tree.root] if base.sha == sha else [base.tree.root, base.layers[sha]]
+
+    def pin_again(self, root: Path, holder: object) -> None:
+        """For a command that has outlived the service."""
+        for base in self._bases:
+            if base.tree.root == root:
+                base.pins.add(holder)
+
+    def unpin(self, holder: object) -> None:
+        for base in self._bases:
+            base.pins.discard(holder)
+
+    @asynccontextmanager
+    async def pinned(self, sha: str) -> AsyncIterator[list[Path]]:
+        holder = object()
         try:
-            yield [base.tree.root] if base.sha == sha else [base.tree.root, base.layers[sha]]
+            yield await self.pin(sha, holder)
         finally:
-            base.pins -= 1
+            self.unpin(holder)
+
+    async def remove_unmoved(self, since: float) -> None:
+        async with self._lock:
+            for base in self._bases:
+                if (
+                    base.tree.root.exists()
+                    and not base.pins
+                    and (not base.sha or _marker(base).stat().st_mtime < since)
+                ):
+                    base.sha, base.layers = None, {}
+                    await in_thread(partial(self._clear, base))
+                    await in_thread(partial(remove_tree, base.tree.root))
 
     async def get_ready(self, sha: str) -> None:
         """Moves a base ahead of need, if one is there and nobody wants it."""
@@ -64,7 +90,7 @@ class Bases:
 
     async def _prepare(self, sha: str) -> _Base:
         made = [base for base in self._bases if base.sha]
-        unmade = [base for base in self._bases if not base.sha]
+        unmade = [base for base in self._bases if not (base.sha or base.pins)]
         base = next((base for base in made if not base.pins), None)
         if base is None and made:
             base = made[-1]
@@ -81,10 +107,13 @@ class Bases:
         chosen.sha = sha
         return chosen
 
-    def _move(self, base: _Base, old: str | None, sha: str) -> None:
+    def _clear(self, base: _Base) -> None:
         _marker(base).unlink(missing_ok=True)
         for layer in self._folder.glob(f"{base.tree.root.name}-*"):
             remove_tree(layer)
+
+    def _move(self, base: _Base, old: str | None, sha: str) -> None:
+        self._clear(base)
         if old:
             base.tree.move(sha, base.tree.difference(old, sha))
         else:

@@ -33,6 +33,11 @@ class Checkout:
     objects: str
     """Where a command sees the mirror's."""
 
+    @property
+    def folder(self) -> str:
+        """Where its layers are, from the work folder."""
+        return f"runs/{self.run_id}/{self.workspace}"
+
     def write(self, layer: Path, owner: Owner, refs: dict[str, str]) -> None:
         shown = {_as_remote(name): at for name, at in refs.items()}
         if self.branch:

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from ci_service.workspaces.files import as_written
 from ci_service.workspaces.overlay import is_opaque, same_content
 from ci_service.workspaces.stacks import Stack, is_touched
 
@@ -39,7 +40,7 @@ def find_conflicts(work: Path, branches: Sequence[Stack]) -> list[str]:
             else:
                 folders = [layer for layer, entry in entries.items() if entry.is_dir(follow_symlinks=False)]
                 pending.append((f"{path}/", folders))
-    return sorted(map(_as_the_command_sees_it, conflicts))[:_MOST_CONFLICTS]
+    return sorted(map(as_written, conflicts))[:_MOST_CONFLICTS]
 
 
 def _last_writers(branches: Sequence[Stack], writers: set[str]) -> list[str]:
@@ -54,8 +55,3 @@ def _agree(one: os.DirEntry[str], other: os.DirEntry[str]) -> bool:
     if one.is_dir(follow_symlinks=False) and other.is_dir(follow_symlinks=False):
         return not (is_opaque(one.path) or is_opaque(other.path))
     return same_content(one.path, other.path)
-
-
-def _as_the_command_sees_it(path: str) -> str:
-    top, _, rest = os.fsencode(path).decode(errors="replace").partition("/")
-    return {"workspace": rest or ".", "home": f"~/{rest}"}.get(top, f"/ci/{top}/{rest}".rstrip("/"))

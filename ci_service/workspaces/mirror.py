@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import os
 import secrets
 import subprocess
 from concurrent.futures import Executor
@@ -110,6 +111,15 @@ class Mirror:
         """It blocks."""
         if not isinstance(self._open().get(sha), pygit2.Commit):
             raise Invalid(f"the repo's mirror has no commit {sha}; get the workspace from self.env.artifacts.fork")
+
+    def changed_paths(self, old: str, new: str) -> list[str] | None:
+        """The files and submodules that differ, or None if `old` is gone. It blocks."""
+        repo = self._open()
+        try:
+            difference = repo[old].peel(pygit2.Tree).diff_to_tree(repo[new].peel(pygit2.Tree))
+        except (KeyError, pygit2.GitError):
+            return None
+        return sorted({os.fsdecode(delta.new_file.raw_path) for delta in difference.deltas})
 
     def refs(self) -> dict[str, str]:
         """Branches and tags. It blocks."""

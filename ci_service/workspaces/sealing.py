@@ -13,7 +13,16 @@ _OWNER_READS = stat.S_IRUSR | stat.S_IXUSR
 
 
 def seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> list[Path]:
-    """Moves `upper` to `layer`, durably. Returns the layers made: none if nothing changed."""
+    """Moves `upper` to `layer`, durably. Returns the layers made. After a crash, it carries on where it was."""
+    if upper.exists():
+        _seal(upper, below, layer, owner)
+    made = sorted(layer.parent.glob(f"{layer.name}*"), reverse=True)
+    if made:
+        flush([*layer.parents[:3], *made])
+    return made
+
+
+def _seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> None:
     os.chmod(upper, 0o755)
     kept, folders, made = [str(upper)], [], dict[Path, None]()
     # By hand and not by recursion, since a command chooses how deep its folders go.
@@ -24,7 +33,7 @@ def seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> list[
             path, shown = f"{relative}/{entry.name}", look_up(lower, entry.name)
             if entry.is_dir(follow_symlinks=False):
                 merged = [folder for folder, status in shown if stat.S_ISDIR(status.st_mode)]
-                mode = _open_up(entry)
+                mode = open_up(entry)
                 if is_opaque(entry.path):
                     if merged:
                         merged = []
@@ -54,12 +63,10 @@ def seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> list[
     if made or os.listdir(upper):
         flush(kept)
         if os.listdir(upper):
-            made[upper.rename(layer)] = None
-        flush(layer.parents[:3])
-    return list(made)
+            upper.rename(layer)
 
 
-def _open_up(folder: os.DirEntry[str]) -> int:
+def open_up(folder: os.DirEntry[str]) -> int:
     """Returns the mode that it will keep. A service that is not root could not merge an unreadable folder."""
     mode = stat.S_IMODE(folder.stat(follow_symlinks=False).st_mode)
     if mode & stat.S_IRWXU != stat.S_IRWXU:

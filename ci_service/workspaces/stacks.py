@@ -16,12 +16,18 @@ def touched_name(layer: Path, source: Path) -> str:
     return f"{layer.name}{_ABOVE}{source.name.rpartition(_ABOVE)[2] if of_this_workspace else ''}"
 
 
+def at_the_bottom(name: str) -> str:
+    """Names a layer that lies below all that commands have written."""
+    return name + _ABOVE
+
+
 def is_touched(layer: str) -> bool:
     return _ABOVE in layer
 
 
 def arrange(stack: Sequence[str]) -> list[str]:
     """One workspace's layers in the order to mount them, lowest first."""
+    stack = list(dict.fromkeys(reversed(stack)))[::-1]  # A cached command may have been restored twice.
     real = [layer for layer in stack if not is_touched(layer)]
     heights = {layer.rpartition("/")[2]: height for height, layer in enumerate(real)}
     return sorted(stack, key=lambda layer: heights.get(layer.rpartition("/")[2].rpartition(_ABOVE)[2], -1))

@@ -33,6 +33,7 @@ def upgrade() -> None:
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.Column("finished_at", sa.Float(), nullable=True),
         sa.Column("wake_at", sa.Float(), nullable=True),
+        sa.Column("generation", sa.Integer(), nullable=False),
         sa.Column("paused_at", sa.Float(), nullable=True),
         sa.Column("files_expired", sa.Boolean(), nullable=False),
         sa.Column("faults", sa.Integer(), nullable=False),
@@ -107,6 +108,23 @@ def upgrade() -> None:
         sa.UniqueConstraint("repo_id", "event_key"),
     )
     op.create_index("builds_by_repo", "builds", ["repo_id", "run_id"], unique=False)
+    op.create_table(
+        "cache_entries",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("repo_id", sa.Integer(), nullable=False),
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("ref", sa.String(), nullable=False),
+        sa.Column("sha", sa.String(), nullable=False),
+        sa.Column("secrets", sa.JSON(), nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("used_at", sa.Float(), nullable=False),
+        sa.Column("details", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_index("cache_entries_by_key", "cache_entries", ["repo_id", "key"], unique=False)
+    op.create_index(op.f("ix_cache_entries_used_at"), "cache_entries", ["used_at"], unique=False)
     op.create_table(
         "events",
         sa.Column("id", sa.Integer(), nullable=False),
@@ -195,7 +213,9 @@ def upgrade() -> None:
         sa.Column("status", sa.String(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
         sa.Column("cached", sa.Boolean(), nullable=False),
-        sa.Column("unsafe", sa.Boolean(), nullable=False),
+        sa.Column("allowed_failure", sa.Boolean(), nullable=False),
+        sa.Column("unsafe", sa.JSON(), nullable=False),
+        sa.Column("logged", sa.JSON(), nullable=False),
         sa.Column("finished_at", sa.Float(), nullable=True),
         sa.Column("wake_at", sa.Float(), nullable=True),
         sa.Column("event_type", sa.String(), nullable=True),
@@ -212,3 +232,12 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "number"),
     )
+    op.create_table(
+        "cache_uses",
+        sa.Column("entry", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.ForeignKeyConstraint(["entry"], ["cache_entries.name"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("entry", "run_id"),
+    )
+    op.create_index(op.f("ix_cache_uses_run_id"), "cache_uses", ["run_id"], unique=False)

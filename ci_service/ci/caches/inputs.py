@@ -1,0 +1,108 @@
+"""`inputs=`: a command that sees only what its key covers, so a forgotten input fails instead of going stale."""
+
+import dataclasses
+import hashlib
+import os
+import stat
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ci_service.ci.caches.store import Access, CacheStore
+from ci_service.engine.json_values import dump, load
+from ci_service.errors import Invalid
+from ci_service.workspaces.checkout import Checkout
+from ci_service.workspaces.copying import copy_entries
+from ci_service.workspaces.disk import Owner, all_paths, flush, in_thread
+from ci_service.workspaces.files import Entry, Files
+from ci_service.workspaces.overlay import is_opaque
+from ci_service.workspaces.store import Workspaces
+from ci_service.workspaces.views import View
+from dynwf import CommandResult
+
+CACHED = "cached"
+
+
+def tracked_layers(stack: Sequence[str]) -> list[str]:
+    """Those with submodules and large files, which belong to the commit."""
+    return [layer for layer in stack if os.path.basename(layer).startswith("fork")]
+
+
+def earlier_layers(inputs: Sequence[str | CommandResult], stack: Sequence[str]) -> list[str]:
+    wanted = {layer for result in inputs if isinstance(result, CommandResult) for layer in result._layers}
+    if not wanted <= set(stack):
+        raise Invalid("a result in `inputs` must come from a command that this step has awaited")
+    return [layer for layer in stack if layer in wanted]
+
+
+@dataclass(frozen=True)
+class Inputs:
+    entries: list[Entry]
+    key: str
+
+    @classmethod
+    def find(cls, tracked: Files, patterns: Iterable[str], earlier: Sequence[Path], recipe: str) -> "Inputs":
+        """It blocks. `recipe` is everything else that the key covers."""
+        found: dict[str, Entry] = {}
+        for pattern in patterns:
+            matches = {entry.path: entry for entry in tracked.glob(pattern) if "/.git/" not in f"{entry.path}/"}
+            if all(entry.is_folder for entry in matches.values()):
+                raise Invalid(f"the input {pattern!r} matches no tracked file")
+            found |= matches
+        entries = [found[path] for path in sorted(found)]
+        files = [(entry.path, _digest(entry.sources[0])) for entry in entries if not entry.is_folder]
+        return cls(
+            entries, hashlib.sha256(ascii([recipe, files, list(map(_layer_digest, earlier))]).encode()).hexdigest()
+        )
+
+    def copy_to(self, folder: Path, owner: Owner) -> None:
+        copy_entries(self.entries, folder, owner, "new time")
+        for top in ("workspace", "home"):
+            if not (folder / top).exists():
+                owner.make_folder(folder / top)
+
+
+def _digest(path: str) -> tuple[int, str]:
+    mode = os.lstat(path).st_mode
+    if stat.S_ISREG(mode):
+        with open(path, "rb") as file:
+            return mode, hashlib.file_digest(file, "sha256").hexdigest()
+    return mode, os.readlink(path) if stat.S_ISLNK(mode) else str(is_opaque(path))
+
+
+def _layer_digest(layer: Path) -> object:
+    if layer.is_symlink():  # A cache entry, which never changes.
+        return os.path.basename(os.readlink(layer))
+    return [(path.removeprefix(str(layer)), _digest(path)) for path in sorted(all_paths(layer))]
+
+
+class CachedCommands:
+    def __init__(self, store: CacheStore, workspaces: Workspaces) -> None:
+        self._store, self._workspaces = store, workspaces
+
+    async def restore(self, access: Access, checkout: Checkout, key: str) -> CommandResult | None:
+        if (entry := await self._store.take(access, key)) is None:
+            return None
+        layer = await in_thread(lambda: self._store.link(entry.name, f"{checkout.folder}/{CACHED}{entry.name}"))
+        result: CommandResult = load(entry.details)
+        return dataclasses.replace(result, cached=True, _layers=[layer])
+
+    async def keep(
+        self, access: Access, checkout: Checkout, view: View, result: CommandResult, secrets: Sequence[str]
+    ) -> CommandResult:
+        """Moves the command's layer into the cache. After a crash, it carries on where it was."""
+        assert view.cache_key
+        name, sealed = os.path.basename(view.layer), self._workspaces.work / view.layer
+
+        def move() -> str:
+            if sealed.exists():
+                sealed.rename(self._store.path(name))
+            elif not self._store.path(name).exists():
+                self._workspaces.owner.make_folder(self._store.path(name))
+            flush([self._store.path(name), self._store.path(name).parent])
+            return self._store.link(name, f"{checkout.folder}/{CACHED}{name}")
+
+        layer = await in_thread(move)
+        details = dump(dataclasses.replace(result, _layers=[]), "the result")
+        await self._store.add(access.build, name, view.cache_key, checkout.sha, secrets, details)
+        return dataclasses.replace(result, _layers=[layer])

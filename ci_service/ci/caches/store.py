@@ -1,0 +1,142 @@
+"""Cache entries: immutable layers in the work folder, who may use each, and eviction under the cap."""
+
+import os
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlmodel import Field, SQLModel
+
+from ci_service.ci.builds import BuildRecord
+from ci_service.database import Transaction, tables_of
+from ci_service.engine.core import Engine
+from ci_service.engine.tables import runs
+from ci_service.workspaces.disk import all_paths, flush, in_thread
+from ci_service.workspaces.store import Workspaces
+
+
+class EntryRow(SQLModel, table=True):
+    __tablename__ = "cache_entries"
+    __table_args__ = (sa.Index("cache_entries_by_key", "repo_id", "key"),)
+
+    name: str = Field(primary_key=True, description="Its folder.")
+    repo_id: int = Field(foreign_key="repos.id", ondelete="CASCADE")
+    key: str
+    ref: str
+    sha: str
+    secrets: list[str] = Field(sa_type=sa.JSON, description="Its files may hold these.")
+    size: int
+    created_at: float
+    used_at: float = Field(index=True)
+    details: str
+
+
+class UseRow(SQLModel, table=True):
+    """A run whose layers lead to an entry."""
+
+    __tablename__ = "cache_uses"
+
+    entry: str = Field(primary_key=True, foreign_key="cache_entries.name", ondelete="CASCADE")
+    run_id: str = Field(primary_key=True, index=True, foreign_key="runs.id", ondelete="CASCADE")
+
+
+entries, uses = tables_of(EntryRow, UseRow)
+
+_CANDIDATES = (
+    sa.select(entries)
+    .where(entries.c.repo_id == sa.bindparam("repo"), entries.c.key == sa.bindparam("key"))
+    .where(entries.c.ref.in_([sa.bindparam("own"), sa.bindparam("default")]))
+    .order_by(entries.c.ref != sa.bindparam("own"), entries.c.created_at.desc())
+)
+_THIS = entries.c.name == sa.bindparam("entry")
+_USERS = sa.select(runs.c.id, runs.c.finished_at).join(uses).where(uses.c.entry == sa.bindparam("entry"))
+_BLOCK = 512
+
+
+@dataclass(frozen=True)
+class Access:
+    """What decides which entries a run may use, and how those that it makes are marked."""
+
+    build: BuildRecord
+    allowed_secrets: Collection[str]
+    given_secrets: Collection[str]
+
+
+class CacheStore:
+    def __init__(self, engine: Engine, workspaces: Workspaces) -> None:
+        self._engine, self._workspaces, self._folder = engine, workspaces, workspaces.work / "cache"
+
+    def path(self, name: str) -> Path:
+        return self._folder / name
+
+    async def take(self, access: Access, key: str) -> sa.Row[Any] | None:
+        """The run's own ref's newest entry, else the default branch's. It stays until the run has ended."""
+        build = access.build
+        wanted = {"repo": build.repo.id, "key": key, "own": build.ref, "default": f"refs/heads/{build.default_branch}"}
+
+        def take(tx: Transaction) -> sa.Row[Any] | None:
+            for entry in tx.execute(_CANDIDATES, wanted).all():
+                if set(entry.secrets) <= set(access.allowed_secrets) and self.path(entry.name).is_dir():
+                    tx.execute(
+                        entries.update().where(_THIS), {"entry": entry.name, "used_at": self._engine.clock.now()}
+                    )
+                    _use(tx, entry.name, build.run_id)
+                    return entry
+            return None
+
+        return await self._engine.database.write(take)
+
+    def link(self, name: str, layer: str) -> str:
+        """Makes the entry a layer of a run, whatever its size. It blocks."""
+        path = self._workspaces.work / layer
+        with suppress(FileExistsError):
+            path.symlink_to(os.path.relpath(self.path(name), path.parent))
+        flush(path.parents[:3])
+        return layer
+
+    async def add(
+        self, build: BuildRecord, name: str, key: str, sha: str, secrets: Sequence[str], details: str
+    ) -> None:
+        """Records a folder that is in place and on disk."""
+        size = await in_thread(lambda: sum(os.lstat(path).st_blocks * _BLOCK for path in all_paths(self.path(name))))
+
+        def add(tx: Transaction) -> None:
+            if not tx.execute(sa.select(entries.c.name).where(_THIS), {"entry": name}).first():
+                row = {"name": name, "repo_id": build.repo.id, "key": key, "ref": build.ref, "sha": sha, "size": size}
+                times = dict.fromkeys(("created_at", "used_at"), self._engine.clock.now())
+                tx.execute(entries.insert(), {**row, **times, "secrets": list(secrets), "details": details})
+            _use(tx, name, build.run_id)
+            self.evict(tx)
+
+        await self._engine.database.write(add)
+
+    def evict(self, tx: Transaction) -> None:
+        """Least recently used first, but none that an unfinished run has. A finished run's files expire with it."""
+        excess = (
+            tx.execute(sa.select(sa.func.sum(entries.c.size))).scalar() or 0
+        ) - self._engine.settings.max_cache_bytes
+        if excess <= 0:
+            return
+        for entry in tx.execute(sa.select(entries.c.name, entries.c.size).order_by(entries.c.used_at)).all():
+            users = tx.execute(_USERS, {"entry": entry.name}).all()
+            if excess > 0 and all(user.finished_at for user in users):
+                excess -= entry.size
+                self._engine.runs.expire_files(tx, [user.id for user in users])
+                tx.execute(entries.delete().where(_THIS), {"entry": entry.name})
+                tx.on_commit(partial(self._workspaces.discard, self.path(entry.name)))
+
+    async def remove_strays(self, older_than: float) -> None:
+        """Folders that a crash or a deleted repo has left without an entry."""
+        known = {row.name for row in await self._engine.database.rows(sa.select(entries.c.name))}
+        for folder in self._folder.iterdir():
+            if folder.name not in known and folder.stat().st_ctime < older_than:
+                self._workspaces.discard(folder)
+
+
+def _use(tx: Transaction, entry: str, run_id: str) -> None:
+    if not tx.execute(sa.select(uses).where(uses.c.entry == entry, uses.c.run_id == run_id)).first():
+        tx.execute(uses.insert(), {"entry": entry, "run_id": run_id})

@@ -1,0 +1,159 @@
+"""Sees one command through: started once, attached to after a restart, followed to its end, and cleared away."""
+
+import asyncio
+import logging
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+
+from ci_service.database import Transaction
+from ci_service.engine.attempt import Attempt
+from ci_service.engine.core import Engine
+from ci_service.engine.lasting import is_needed
+from ci_service.errors import Refusal
+from ci_service.sandboxes.backend import Command, CommandLost, Exit, Mount, Running
+from ci_service.sandboxes.backends import Backends
+from ci_service.sandboxes.capture import Capture
+from ci_service.sandboxes.masking import Secrets
+from ci_service.workspaces.views import Ending, View, Views
+
+logger = logging.getLogger(__name__)
+
+_LOG_SECONDS = 0.05
+_CLEAR_AFTER_SECONDS = 0.5
+_GRACE_OF_STRAYS = 10
+
+
+class Executions:
+    def __init__(self, engine: Engine, views: Views, backends: Backends) -> None:
+        self.views = views
+        self._engine, self._backends = engine, backends
+        self._in_hand: set[str] = set()
+        self._to_clear = set(views.names())
+        self._changed = asyncio.Event()
+
+    @asynccontextmanager
+    async def holding(self, repo_id: int, name: str) -> AsyncIterator[None]:
+        """The folder stays after the block, until its attempt's outcome is in the journal."""
+        self._in_hand.add(name)
+        try:
+            yield
+        finally:
+            view = self.views.find(name)
+            if view is None or view.ending:
+                self.views.release(repo_id, name)
+            self._in_hand.discard(name)
+            self._to_clear.add(name)
+            self._changed.set()
+
+    async def find(self, name: str) -> tuple[View, Running | None] | None:
+        """What was begun under this name before a crash, unless it is lost. One that has ended needs no `Running`."""
+        if not self.views.path(name).exists():
+            return None
+        if view := self.views.find(name):
+            if view.ending:
+                return view, None
+            if running := await self._backends.choose(container=view.container).attach(view.folder):
+                return view, running
+        await self.clear(name)
+        return None
+
+    async def start(self, attempt: Attempt, view: View, command: Command) -> Running:
+        view.container, view.started = command.image is not None, time.time()
+        self.views.save(view)
+        try:
+            backend = self._backends.choose(container=view.container)
+            return await backend.start(command, Mount(view.mounted, view.folder, view.git_objects))
+        except BaseException:
+            if not attempt.detached:
+                await self.clear(view.name)
+            raise
+
+    async def finish(
+        self, attempt: Attempt, view: View, running: Running | None, masked: Secrets, grace: float
+    ) -> tuple[Ending, Capture]:
+        logged = attempt.step.logged.get(view.name, 0)
+        capture = Capture(str(self.views.path(view.name)), masked, partial(attempt.log, view.name), logged)
+        if running is None:
+            assert view.ending
+            await capture.finish()
+            return view.ending, capture
+        try:
+            exit = await _follow(running, capture)
+            duration = time.time() - view.started
+            await capture.finish()
+        except asyncio.CancelledError:
+            if not attempt.detached:
+                await _stop(running, grace)
+                await capture.finish()
+            raise
+        except (CommandLost, Refusal):
+            await capture.finish()
+            raise
+        finally:
+            running.detach()
+        view.ending = Ending(exit.code, exit.limit, duration, await self.views.seal(view))
+        self.views.save(view)
+        if view.container:  # Its services need not wait for the rest of the step.
+            await self._backends.choose(container=True).remove(view.folder)
+        return view.ending, capture
+
+    async def clear(self, name: str) -> None:
+        view = self.views.find(name)
+        for backend in self._backends.all if view is None else [self._backends.choose(container=view.container)]:
+            await backend.remove(f"commands/{name}")
+        self.views.remove(name)
+
+    async def clear_away(self) -> None:
+        """Removes the folders that no attempt needs, and stops a command whose run ended while nobody watched it."""
+        while True:
+            if not self._to_clear:
+                self._changed.clear()
+                await self._changed.wait()
+            await asyncio.sleep(_CLEAR_AFTER_SECONDS)
+            names = list(self._to_clear - self._in_hand)
+            try:
+                unneeded = await self._engine.database.read(partial(_unneeded, names))
+            except Exception:
+                logger.exception("could not tell which commands are over")
+                continue
+            self._to_clear.difference_update(unneeded)
+            for name in unneeded:
+                await self._clear_stray(name)
+
+    async def _clear_stray(self, name: str) -> None:
+        try:
+            if (found := await self.find(name)) and (running := found[1]):
+                await _stop(running, _GRACE_OF_STRAYS)
+                running.detach()
+            await self.clear(name)
+        except Exception:
+            logger.exception("could not clear away the command %s; the next start tries again", name)
+
+
+def _unneeded(names: list[str], tx: Transaction) -> list[str]:
+    return [name for name in names if not is_needed(tx, name)]
+
+
+async def _follow(running: Running, capture: Capture) -> Exit:
+    ended = asyncio.create_task(running.wait())
+    try:
+        while not (await asyncio.wait([ended], timeout=_LOG_SECONDS))[0]:
+            await capture.catch_up()
+        return ended.result()
+    finally:
+        if ended.cancel():
+            await asyncio.wait([ended])
+        elif not ended.cancelled():
+            ended.exception()
+
+
+async def _stop(running: Running, grace: float) -> None:
+    with suppress(CommandLost, Refusal):
+        await running.signal(kill=False)
+        try:
+            await asyncio.wait_for(running.wait(), grace)
+        except TimeoutError:
+            await running.signal(kill=True)
+            await running.wait()

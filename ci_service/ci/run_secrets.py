@@ -1,0 +1,35 @@
+"""One run's view of its secrets: the values for a command, what to mask, and what its caches may hold."""
+
+from collections.abc import Sequence
+
+from ci_service.ci.builds import BuildRecord
+from ci_service.ci.caches.store import Access
+from ci_service.ci.secrets import Grant, SecretStore
+from ci_service.sandboxes.masking import Secrets
+
+
+class RunSecrets:
+    def __init__(self, build: BuildRecord, store: SecretStore) -> None:
+        self._build, self._store = build, store
+        self._known: set[str] = set()
+        self._masked: Secrets | None = None
+
+    async def values(self, names: Sequence[str]) -> dict[str, str]:
+        return (await self._grant(names)).values if names else {}
+
+    async def masked(self) -> Secrets:
+        if self._masked is None:
+            await self._grant([])
+        assert self._masked
+        return self._masked
+
+    async def access(self) -> Access:
+        grant = await self._grant([])
+        return Access(self._build, grant.allowed, grant.given)
+
+    async def _grant(self, names: Sequence[str]) -> Grant:
+        grant = await self._store.grant(self._build, list(names))
+        if self._masked is None or not self._known >= grant.to_mask:
+            self._known |= grant.to_mask
+            self._masked = Secrets(self._known)
+        return grant
