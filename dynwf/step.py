@@ -1,6 +1,7 @@
 """The `step` that a pipeline receives. It checks arguments; the service journals, retries and times."""
 
 import asyncio
+import math
 from collections.abc import Awaitable, Callable
 from datetime import datetime
 from typing import Any, Protocol, TypedDict, TypeVar, Unpack, overload
@@ -102,6 +103,8 @@ class WorkflowStep:
     def sleep_until(self, name: str, when: datetime | float) -> Pending[None]:
         """`when` is a datetime, UTC if it names no zone, or a Unix time. A time in the past returns at once."""
         moment = when.timestamp() if isinstance(when, datetime) else float(when)
+        if not math.isfinite(moment):
+            raise ValueError(f"sleep_until needs a datetime or a Unix time, not {when!r}")
         self._wait(max(moment - datetime.now().timestamp(), 0))
         return self._submit(_checked("name", name), {"kind": "sleep_until", "when": moment})
 

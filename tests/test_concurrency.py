@@ -1,5 +1,11 @@
 """`concurrency="key"`."""
 
+import re
+import time
+
+from tests.support.services import InProcess
+from tests.support.waiting import wait_for
+
 EXCLUSIVE = """
     async def exclusive():
         assert await env.storage.increment("inside") == 1
@@ -59,3 +65,27 @@ def test_a_cancelled_waiter_leaves_the_queue(service):
     quitter.send("give up").until_step("stay", "waiting")
     holder.do("terminate")
     last.output()
+
+
+STUBBORN = """await step.run("deploy", ws, "trap '' TERM; date +%s.%N; sleep 600", concurrency="k", grace=1.5)"""
+
+
+def test_a_key_is_held_until_the_terminated_command_has_stopped(service):
+    project = service.project(STUBBORN)
+    holder = project.push().until_logged("==> deploy")
+    waiter = project.push().parked()
+    stopped = time.time()
+    holder.do("terminate")
+    assert service.http.delete(holder.api).status_code == 409
+    holder.do("retry").do("terminate")
+    assert float(wait_for(lambda: re.search(r"^[\d.]+$", waiter.log("deploy"), re.MULTILINE))[0]) >= stopped + 1.5
+    waiter.do("terminate")
+
+
+def test_a_crash_after_a_restart_leaves_no_key_stuck(start):
+    service = start(InProcess)
+    run = service.run(STUBBORN).until_logged("==> deploy").do("restart")
+    service.crash()
+    service.start()
+    wait_for(lambda: len(re.findall(r"^[\d.]+$", run.log("deploy"), re.MULTILINE)) == 2)
+    run.do("terminate")

@@ -236,3 +236,43 @@ def test_finished_runs_expire_and_unfinished_ones_lose_nothing(start):
     assert service.http.delete(parked.api).status_code == 409
     assert parked.send("go").output() == "x\n"
     assert [service.http.delete(parked.api).status_code for _ in range(2)] == [204, 404]
+
+
+def test_branches_keep_their_random_values_through_a_restart(service):
+    run = service.tenant("""
+        import uuid
+        async def branch(name):
+            await step.do(f"first {name}", lambda: None)
+            token = uuid.uuid4().hex
+            return [token, await step.do(f"save {name}", lambda: token)]
+        return await asyncio.gather(branch("x"), branch("y"))
+    """).start()
+    before = run.output()
+    assert run.do("restart", from_step="first x").output() == before and before[0] != before[1]
+    assert run.do("restart").output() != before
+
+
+def test_a_failed_step_keeps_its_key_behind_a_rolled_back_one(service):
+    run = service.tenant("""
+        await step.do("reserve", lambda: None, rollback=lambda result: None)
+        await step.do("charge", lambda context: print(context.idempotency_key) or 1 / 0)
+    """).start()
+    for _ in range(2):
+        run.error()
+        run.do("retry")
+    run.error()
+    keys = [line for line in run.log("charge").splitlines() if line.startswith(run.id)]
+    assert len(keys) == 3 and len(set(keys)) == 1
+
+
+def test_a_retry_does_not_repeat_what_followed_a_handled_timeout(service):
+    run = service.tenant("""
+        try:
+            await step.wait_for_event("coupon", type="coupon", timeout=0)
+        except EventTimeout:
+            await step.do("charge", lambda: print("charged"))
+        await step.do("mail", lambda: 1 / 0)
+    """).start()
+    run.error()
+    run.do("retry").error()
+    assert run.log("charge") == "charged\n"

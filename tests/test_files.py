@@ -207,3 +207,31 @@ def test_one_steps_parallel_commands_merge_in_the_order_that_they_were_started(s
         return await step.run("read", ws, "cat f")
     """)
     assert run.output()["stdout"] == "second\n"
+
+
+def test_a_plain_copy_can_rename_folders_and_still_merges(either_user):
+    body = """
+        await step.run("make", ws, "mkdir -p made/deep; touch made/deep/x")
+        rename = "git mv tracked moved; python3 -c 'import os; os.rename(\\"made\\", \\"renamed\\")'; rm gone"
+        await asyncio.gather(step.run("edit", ws, "echo new > kept; touch sibling"), step.run("rename", ws, rename, copy=True))
+        return [await sees(), (await step.run("read", ws, "cat kept")).stdout]
+    """
+    files = {"tracked/f": "", "gone": "", "kept": "old\n"}
+    assert _seen(either_user, body, files) == ["kept moved/f renamed/deep/x sibling", "new\n"]
+
+
+def test_a_refused_rename_points_to_the_plain_copy(service):
+    run = service.run('await step.run("a", ws, "git mv dir other")', {"dir/f": ""})
+    run.error()
+    assert "pass copy=True" in run.log("a")
+
+
+def test_read_file_follows_links_only_inside_and_masks(service):
+    project = service.project("""
+        await step.run("a", ws, "echo é $KEY > ~/real; ln -s ../home/real in; ln -s /etc/passwd out; ln -s ../../.. up", secrets=["KEY"])
+        names = ["in", "~/real", "out", "up/etc/passwd", "../../etc/passwd", "missing"]
+        read = await asyncio.gather(*(step.do("read", lambda n=n: read_file(ws, n)) for n in names), return_exceptions=True)
+        return [text if isinstance(text, str) else None for text in read]
+    """)
+    project.secret("KEY", "a-secret")
+    assert project.push().output() == ["é ***\n", "é ***\n", None, None, None, None]

@@ -51,3 +51,10 @@ def test_each_line_of_a_document_is_masked_but_not_its_braces():
 def test_only_what_may_begin_a_secret_is_held_back():
     masker = Masker(Secrets(["password"]))
     assert [masker.feed(b"step 1 pa"), masker.feed(b"rt\n")] == [b"step 1 ", b"part\n"]
+
+
+def test_no_piece_of_a_secret_shows_around_a_cut_in_the_log():
+    masker = Masker(Secrets(["password"]))
+    before = masker.feed(b"a pass")
+    masker.skip()
+    assert before + masker.feed(b"word" + b"." * 30).strip(b".") == b"a "

@@ -52,27 +52,6 @@ def test_a_parked_run_needs_neither_its_origin_nor_its_base(start):
     assert run.log("deploy").startswith("VERSION one")
 
 
-def test_a_cut_off_command_runs_again_unless_it_had_secrets(start):
-    service = start(InProcess)
-    project = service.project("""
-        await step.run("before", ws, "echo once")
-        results = await asyncio.gather(
-            step.run("test", ws, "test ! -e partial; touch partial; echo testing; sleep 3"),
-            step.run("deploy", ws, "echo deploying; sleep 600", secrets=["KEY"], retries=Retry(3, delay=0)),
-            return_exceptions=True,
-        )
-        return [type(result).__name__ for result in results]
-    """)
-    project.secret("KEY", "a-secret")
-    run = project.push().until_logged("testing").until_logged("deploying")
-    commands = wait_for(lambda: len(_commands(service)) == 2 and _commands(service))
-    service.crash()
-    assert not psutil.wait_procs(commands, timeout=30)[1]
-    service.start()
-    assert run.output() == ["CommandResult", "Interrupted"]
-    assert [run.log().count(word) for word in ("once\n", "testing\n", "deploying\n")] == [1, 2, 1]
-
-
 def test_an_acknowledged_webhook_is_run_after_a_kill(start):
     service = start(InProcess)
     project = service.project('return (await step.run("a", ws, "sleep 0.2; echo done")).stdout')
@@ -82,15 +61,13 @@ def test_an_acknowledged_webhook_is_run_after_a_kill(start):
     assert [run.output() for run in runs] == ["done\n"] * 6
 
 
-def test_a_stop_leaves_no_process(start):
+def test_a_stop_leaves_no_idle_process(start):
     service = start(InProcess)
-    run = service.run('await step.run("a", ws, "echo up; sleep 600")').until_logged("up")
+    service.run('await step.run("a", ws, "true")').output()
     children = psutil.Process(service.process.pid).children(recursive=True)
     service.stop()
     assert service.process.returncode == 0
     assert not psutil.wait_procs(children, timeout=30)[1]
-    service.start()
-    run.until_logged("cut off")
 
 
 def test_timers_and_events_keep_their_order_across_a_stop(start):

@@ -48,3 +48,8 @@ def test_a_stream_resumes_after_any_event(service):
         assert list(events(run, whole[position][0])) == whole[position + 1 :]
     assert service.http.get(f"{run.api}/stream", params={"after": whole[-1][0]}).status_code == 204
     assert service.http.get("/api/v1/runs/x/stream").status_code == 404
+
+
+def test_a_stream_ends_the_steps_that_the_runs_end_cancels(service):
+    run = service.tenant('await step.sleep("nap", "1 day")').start().parked().do("terminate")
+    assert [_brief(kind, data) for _, kind, data in events(run)][-2:] == ["nap terminated", "run terminated"]

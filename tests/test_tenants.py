@@ -1,5 +1,7 @@
 """Any tenant's workflow: uploads, runs, `fetch`, storage and children."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.projects import Run
@@ -307,3 +309,41 @@ def test_ci_storage_is_the_refs_own_over_the_default_branchs(service):
     project.git("tag", "main")
     refs = ["heads/main", "heads/feature", "heads/feature", "tags/main", "heads/main"]
     assert [project.push(f"refs/{ref}").output() for ref in refs] == [1, 2, 3, 2, 2]
+
+
+def test_a_step_that_skips_what_it_has_done_still_creates_the_rest(service):
+    tenant = service.tenant("""
+        async def spawn():
+            for item in "abc":
+                if not await env.storage.get(item):
+                    assert item != "b" or await env.storage.increment("tries") > 1
+                    await env.storage.put(item, (await env.workflows.create(params=item)).id)
+        return params or await step.do("spawn", spawn)
+    """)
+    run = tenant.start()
+    run.error()
+    run.do("retry").output()
+    assert sorted(Run(service, child["id"]).output() for child in tenant.runs()[:-1]) == ["a", "b", "c"]
+
+
+def test_a_deleted_tenants_request_writes_nothing(service):
+    tenant = service.tenant(
+        more="""
+        async def fetch(request, env):
+            await env.workflows.create()
+            while True:
+                await env.storage.increment("n")
+        """
+    )
+    with ThreadPoolExecutor() as pool:
+        request = pool.submit(tenant.fetch)
+        wait_for(tenant.runs)
+        service.http.delete(tenant.api).raise_for_status()
+        assert "there is no tenant" in request.result().json()["detail"]
+    tenant.upload('return await step.do("n", lambda: env.storage.get("n"))')
+    assert tenant.start().output() is None
+
+
+def test_fetch_takes_and_gives_a_body_of_the_whole_limit(service):
+    tenant = service.tenant(more="async def fetch(request, env): return Response(request.body)")
+    assert tenant.fetch(method="PROPFIND", content=bytes(2**20)).content == bytes(2**20)

@@ -14,7 +14,25 @@ from ci_service.engine.json_values import check_size
 
 router = APIRouter(prefix="/api/v1/tenants", tags=["tenants"])
 
-_METHODS = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"]
+_METHODS = [
+    "GET",
+    "HEAD",
+    "POST",
+    "PUT",
+    "PATCH",
+    "DELETE",
+    "OPTIONS",
+    "QUERY",
+    "SEARCH",
+    "REPORT",
+    "PROPFIND",
+    "PROPPATCH",
+    "MKCOL",
+    "COPY",
+    "MOVE",
+    "LOCK",
+    "UNLOCK",
+]
 _CREDENTIALS = {"authorization", "proxy-authorization", "cookie"}
 # A tenant answers from the service's own origin, so it may say only what concerns its own answer.
 _TENANTS_HEADERS = {"cache-control", "content-disposition", "content-language", "content-type", "etag", "expires"}

@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
 from typing import Annotated, Any
 
 import sqlalchemy as sa
@@ -45,14 +46,20 @@ class DynamicWorkflowBinding:
     """Called with each new run's id, in the transaction that stores it."""
 
     def add(
-        self, tx: Transaction, caller: Caller, wanted: Sequence[NewInstance], *, reuse: bool, effect: str | None = None
+        self,
+        tx: Transaction,
+        caller: Caller,
+        wanted: Sequence[NewInstance],
+        *,
+        reuse: bool,
+        effects: Sequence[str | None] = (),
     ) -> list[str]:
-        """Returns the runs' ids. An own id that is taken is a conflict, unless `reuse` or it is this same `effect`."""
+        """Returns the runs' ids. An own id that is taken is a conflict, unless `reuse` or it is this same effect."""
         runs, limit, ids = caller.engine.runs, caller.engine.settings.max_value_bytes, []
-        for index, new in enumerate(wanted):
+        for new, effect in zip_longest(wanted, effects):
             params = wrap_params(self.metadata, dump(new.params, "the params", limit))
             # So that an attempt that a crash repeats finds the run that it made, and makes no second one.
-            key = new.id or (effect and hashlib.sha256(f"{effect} {caller.number} {index}".encode()).hexdigest()[:32])
+            key = new.id or (effect and hashlib.sha256(f"{effect} {caller.number}".encode()).hexdigest()[:32])
             if key and (earlier := runs.with_key(tx, self.owner, key)):
                 if not (reuse or (effect and earlier.origin == effect)):
                     raise Conflict(f"the id {key!r} is taken, by run {earlier.id}")
@@ -105,8 +112,8 @@ class DynamicWorkflowBinding:
         await caller.engine.events.send((await self._find(caller, id)).id, type, payload, caller.name)
 
     async def _create(self, caller: Caller, wanted: list[NewInstance], *, reuse: bool) -> list[WorkflowInstance]:
-        effect = caller.next_effect()
-        ids = await caller.engine.database.write(lambda tx: self.add(tx, caller, wanted, reuse=reuse, effect=effect))
+        effects = [caller.next_effect(new.id or dump(new.params, "the params")) for new in wanted]
+        ids = await caller.engine.database.write(lambda tx: self.add(tx, caller, wanted, reuse=reuse, effects=effects))
         return [WorkflowInstance(id, self.name) for id in ids]
 
     async def _find(self, caller: Caller, id: str) -> sa.Row[Any]:

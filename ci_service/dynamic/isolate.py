@@ -37,7 +37,9 @@ class Isolate:
 
     @classmethod
     async def connect(cls, connection: socket.socket, pidfd: int, settings: Settings) -> "Isolate":
-        streams = await asyncio.open_unix_connection(sock=connection, limit=settings.max_value_bytes + _FRAME_OVERHEAD)
+        streams = await asyncio.open_unix_connection(
+            sock=connection, limit=settings.max_value_bytes * 4 // 3 + _FRAME_OVERHEAD
+        )
         return cls(*streams, pidfd, settings.isolate_cpu_seconds)
 
     @property
@@ -61,6 +63,10 @@ class Isolate:
     def send(self, message: dict[str, Any]) -> None:
         if not self._writer.is_closing():
             self._writer.write(_encode(message) + b"\n")
+
+    async def drain(self) -> None:
+        with suppress(ConnectionError):  # `receive` reports it.
+            await self._writer.drain()
 
     async def receive(self) -> Message:
         try:

@@ -17,6 +17,15 @@ from ci_service.errors import NotFound
 from dynwf import Request, Response
 
 
+class _Reader(Caller):
+    def __init__(self, caller: Caller, isolate: Isolate) -> None:
+        super().__init__(caller.engine, caller.name)
+        self._isolate = isolate
+
+    async def drain(self) -> None:
+        await self._isolate.drain()
+
+
 async def check(isolate: Isolate, code: dict[str, Any], caller: Caller) -> None:
     """Raises `RunFailed`, with the file and line, unless the code defines its workflow."""
     await _exchange(isolate, {"op": "check", "code": code}, caller, Host(), lambda text: None)
@@ -45,8 +54,10 @@ async def _exchange(
 ) -> Raw:
     settings, calls = caller.engine.settings, set[asyncio.Task[None]]()
 
+    reader = _Reader(caller, isolate)
+
     async def invoke(request: protocol.Invoke) -> None:
-        isolate.send((await host.invoke(caller, request)).reply_to(request))
+        isolate.send((await host.invoke(reader, request)).reply_to(request))
 
     seconds = settings.isolate_cpu_seconds
     reason = f"it did not answer within {seconds:g} seconds (DYNWF_ISOLATE_CPU_SECONDS)"

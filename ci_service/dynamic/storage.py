@@ -1,5 +1,6 @@
 """`env.storage`: small durable values, in a space that the host chooses."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -42,6 +43,8 @@ class Storage:
     scope: str
     space: str = ""
     fallback: str | None = None
+    before_write: Callable[[Transaction], object] | None = None
+    """May refuse, in the write's own transaction."""
 
     @exposed
     async def get(self, caller: Caller, key: Key, default: Any = None) -> Any:
@@ -91,5 +94,7 @@ class Storage:
         return bool(tx.execute(storage.delete().where(*own)).rowcount)
 
     def _write(self, tx: Transaction, key: str, text: str) -> None:
+        if self.before_write:
+            self.before_write(tx)
         self._delete(tx, key)
         tx.execute(storage.insert(), {"scope": self.scope, "space": self.space, "key": key, "value": text})

@@ -22,7 +22,7 @@ class Attempt(Caller):
     ) -> None:
         assert isinstance(step.plan, Do)
         # The same on every attempt, and new only if a restart has thrown the step's result away.
-        key = f"{journal.run.id}-{step.number}" + (f"-{step.redone}" if step.redone else "")
+        key = f"{journal.run.id}-{step.key or step.number}"
         super().__init__(journal.engine, journal.run.id, key, step.attempts)
         self.step = step
         self._layers: list[list[str]] = []
@@ -71,6 +71,9 @@ class Attempt(Caller):
         self._journal.changed(self.step)
         self._journal.log(self.step, data)
         await self._journal.drain()
+
+    async def drain(self) -> None:
+        await self._channel.drain()
 
     def note(self, text: str) -> None:
         self._journal.note(self.step, text)

@@ -1,9 +1,12 @@
 """How the host offers functions to a workflow's steps."""
 
+import asyncio
+import hashlib
 import inspect
-import itertools
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -23,7 +26,7 @@ from dynwf.errors import PassingFault, failure_class
 
 logger = logging.getLogger(__name__)
 
-CALL_LIMIT = 1000
+CALL_LIMIT, _CALLS_PER_SCOPE = 1000, 8
 # The SDK reaches these through `run_in_sandbox` and its kin, not through `self.env`.
 _BEHIND_FUNCTIONS = ("sandbox", "images")
 
@@ -43,11 +46,26 @@ class Caller:
         """Set for a step, which a crash or a retry may run again."""
         self.number = number
         self.retry_after = 0.0
-        self._effects = itertools.count()
+        self._effects = Counter[str]()
 
-    def next_effect(self) -> str | None:
+    async def drain(self) -> None:
+        """Returns once the caller has read what it was sent."""
+
+    @asynccontextmanager
+    async def turn(self, binding: object) -> AsyncIterator[None]:
+        """A binding with a `scope` works on the shared database, so only a few of a scope's calls go at once."""
+        if (scope := getattr(binding, "scope", None)) is None:
+            yield
+        else:
+            async with self.engine.turns.setdefault(scope, asyncio.Semaphore(_CALLS_PER_SCOPE)):
+                await self.drain()
+                yield
+
+    def next_effect(self, what: str) -> str | None:
         """Names something that a step does, the same way each time that the step runs."""
-        return self.idempotency_key and f"{self.idempotency_key}/{next(self._effects)}"
+        self._effects[what] += 1
+        digest = hashlib.sha256(what.encode()).hexdigest()[:16]
+        return self.idempotency_key and f"{self.idempotency_key}/{digest}/{self._effects[what]}"
 
 
 def exposed(method: Method) -> Method:
@@ -79,7 +97,8 @@ class Host:
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
             return _refused(f"the arguments of {label} cannot be read")
         try:
-            return Outcome(Raw(dump(await method(caller, *args, **kwargs), f"the result of {label}")))
+            async with caller.turn(self.bindings[request.binding]):
+                return Outcome(Raw(dump(await method(caller, *args, **kwargs), f"the result of {label}")))
         except ValidationError as error:
             return _refused(f"{label}: {_explain(error, method)}")
         except Refusal as error:

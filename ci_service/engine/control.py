@@ -1,5 +1,6 @@
 """What can be done to a run from outside."""
 
+import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -72,6 +73,7 @@ class Control:
         def restart(tx: Transaction, run: Locked) -> None:
             if from_step is None:
                 forget_everything(tx, run.id)
+                self._lifecycle.update(tx, run, seed=secrets.token_hex(32), began_at=self._clock.now())
                 self._start_again(tx, run, -1, "restarted")
             else:
                 self._start_again(
@@ -82,7 +84,12 @@ class Control:
 
     async def retry(self, run_id: str) -> None:
         def choose(rows: list[sa.Row[Any]]) -> set[int]:
-            return {row.number for row in rows if row.status == Status.ERRORED}
+            # A wait that timed out and was gone on from is no fault, and what followed it must not be done twice.
+            followed = {number for row in rows for number in row.after}
+            handled = {
+                row.number for row in rows if row.number in followed and '"EventTimeout"' in (row.failure or "")[:30]
+            }
+            return {row.number for row in rows if row.status == Status.ERRORED} - handled
 
         def retry(tx: Transaction, run: Locked) -> None:
             if run.status not in (Status.ERRORED, Status.TERMINATED):
@@ -104,8 +111,10 @@ class Control:
         self._give_up_locks(tx, run)
 
     def _give_up_locks(self, tx: Transaction, run: Locked) -> None:
-        """A stretch that is still stopping its commands releases what it holds when they have stopped."""
-        self._locks.release(tx, run.id, held=run.status != Status.RUNNING)
+        """What it holds, the worker frees, once the run's commands have stopped."""
+        self._locks.release(tx, run.id, held=False)
+        if self._locks.holds_any(tx, run.id):
+            self._lifecycle.free_locks_later(tx, run)
 
     def _thaw_timers(self, tx: Transaction, run: Locked) -> None:
         """A length of time does not pass while the run is paused. A date stays the date."""

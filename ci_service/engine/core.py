@@ -1,5 +1,8 @@
 """The engine's parts, put together."""
 
+import asyncio
+from weakref import WeakValueDictionary
+
 import sqlalchemy as sa
 
 from ci_service.clock import Clock
@@ -21,6 +24,7 @@ _BATCH = 50
 class Engine:
     def __init__(self, database: Database, port: WakePort, clock: Clock, settings: Settings) -> None:
         self.database, self.clock, self.settings = database, clock, settings
+        self.turns = WeakValueDictionary[str, asyncio.Semaphore]()
         self.lifecycle = Lifecycle(port, clock)
         self.locks = Locks(self.lifecycle)
         self.feed = Feed(database, self.lifecycle)
@@ -31,7 +35,7 @@ class Engine:
 
     def recover(self, tx: Transaction) -> None:
         self.lifecycle.recover(tx)
-        self.locks.recover(tx)
+        self.locks.free_stale(tx)
 
     def delete_some(self, tx: Transaction, scope: str) -> bool:
         """Terminates and deletes a batch of the scope's runs, newest first. False once there are none."""
@@ -40,5 +44,6 @@ class Engine:
         for run_id in run_ids:
             if (run := self.lifecycle.lock(tx, run_id)).status not in ENDED:
                 self.control.terminate_locked(tx, run)
+            self.locks.release(tx, run_id)
             self.runs.delete(tx, run_id)
         return bool(run_ids)

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from ci_service.database import Database, Transaction
 from ci_service.engine.lifecycle import Lifecycle, Transition
 from ci_service.engine.steps import Step
-from ci_service.engine.tables import ENDED, Entry, logs, runs, steps
+from ci_service.engine.tables import ENDED, Entry, Status, logs, runs, steps
 from ci_service.errors import NotFound
 
 _PAGE_BYTES, _PAGE_ROWS, _QUIET_SECONDS = 1024 * 1024, 200, 15
@@ -99,7 +99,11 @@ class Feed:
 
     def _on_transition(self, tx: Transaction, transition: Transition) -> None:
         state = {"status": transition.status, "error": transition.error}
-        self.append(tx, transition.run_id, [Item(Entry.RUN, None, msgspec.json.encode(state))])
+        stopped = [
+            step_item(Step(number, name, 0, "", [], 0, Status.TERMINATED, attempts))
+            for number, name, attempts in transition.stopped
+        ]
+        self.append(tx, transition.run_id, [*stopped, Item(Entry.RUN, None, msgspec.json.encode(state))])
 
 
 def _read(tx: Transaction, run_id: str, after: int) -> Page:

@@ -33,7 +33,7 @@ class _Run(NamedTuple):
     scope: str
     generation: int
     seed: str
-    created_at: float
+    began_at: float
     faults: int
     printed: int
     params: str
@@ -45,12 +45,11 @@ _RUN = sa.select(*runs.c[_Run._fields]).where(runs.c.id == sa.bindparam("run"))
 class Journal:
     run: _Run
     steps: list[Step]
-    next_number: int
 
     def __init__(self, engine: Engine, job: Job) -> None:
         self.engine = engine
         self.on_error: Callable[[BaseException], object] = lambda error: None
-        self.paused = False
+        self.paused_at: float | None = None
         """Any write may set it. Only `refresh` clears it, having read the timers that the pause moved."""
         self._job, self._lifecycle = job, engine.lifecycle
         self._position = 0
@@ -70,8 +69,7 @@ class Journal:
             return _Run._make(tx.execute_hot(_RUN, {"run": run.id}).fetchone()), list(map(Step.from_row, rows))
 
         self.run, every = await self._commit(begin)
-        self.steps = [step for step in every if not step.discarded]
-        self.next_number = every[-1].number + 1 if every else 0
+        self.steps = every
         self._position = max((step.position or 0 for step in self.steps), default=0)
         self._may_hold_locks |= bool(every)
 
@@ -125,7 +123,7 @@ class Journal:
         """Reads what someone else may have changed: whether the run is paused, and when its timers are due."""
 
         def read(tx: Transaction, run: Locked) -> dict[int, float]:
-            self.paused = run.paused_at is not None
+            self.paused_at = run.paused_at
             return {row.number: row.wake_at for row in tx.execute(_TIMERS, {"run": run.id})} if waiting else {}
 
         timers = await self._commit(read)
@@ -203,7 +201,7 @@ class Journal:
 
         def write(tx: Transaction) -> T:
             run = self._lifecycle.hold(tx, self._job)
-            self.paused |= run.paused_at is not None
+            self.paused_at = run.paused_at or self.paused_at
             if new:
                 tx.execute_hot(_INSERT_STEP, *new)
             if known:

@@ -28,8 +28,9 @@ _LOCK = sa.select(*LOCKED).where(_THIS_RUN).with_for_update()
 _UPDATE = runs.update().where(_THIS_RUN)
 _STOP_STEPS = (
     steps.update()
-    .where(steps.c.run_id == sa.bindparam("run"), steps.c.finished_at.is_(None))
+    .where(steps.c.run_id == sa.bindparam("run"), steps.c.finished_at.is_(None), ~steps.c.discarded)
     .values(status=Status.TERMINATED, wake_at=None, finished_at=sa.bindparam("now"))
+    .returning(steps.c.number, steps.c.name, steps.c.attempts)
 )
 
 
@@ -54,6 +55,8 @@ class Transition(NamedTuple):
     wake_at: float | None
     error: str | None
     failed_step: str | None
+    stopped: list[tuple[int, str, int]]
+    """The number, name and attempts of each step that the run's end has cancelled."""
 
 
 Listener = Callable[[Transaction, Transition], None]
@@ -86,13 +89,16 @@ class Lifecycle:
     def created(self, tx: Transaction, run_id: str, scope: str) -> None:
         self._port.wake(tx, Job(run_id, 0, scope))
 
+    def free_locks_later(self, tx: Transaction, run: Locked) -> None:
+        self._port.wake(tx, Job(run.id, run.token, run.scope, frees_locks=True))
+
     def recover(self, tx: Transaction) -> None:
         """At start: queues again, under a new token, every run that was active when the service stopped."""
         active = runs.update().where(runs.c.status.in_([Status.QUEUED, Status.RUNNING]))
         requeued = active.values(status=Status.QUEUED, token=runs.c.token + 1).returning(
             *runs.c["id", "token", "scope"]
         )
-        for job in sorted(map(Job._make, tx.execute(requeued))):
+        for job in sorted(Job(row.id, row.token, row.scope) for row in tx.execute(requeued)):
             self._port.wake(tx, job)
 
     def signal(self, tx: Transaction, run: Locked) -> None:
@@ -108,7 +114,7 @@ class Lifecycle:
     def move(self, tx: Transaction, run: Locked, status: Status, **columns: Any) -> None:
         if run.status not in _FOLLOWS[status]:
             raise ValueError(f"run {run.id} cannot go from {run.status} to {status}")
-        columns = {"wake_at": None, **columns}
+        columns, stopped = {"wake_at": None, **columns}, []
         if status == Status.WAITING and run.paused_at is not None:
             status, columns["wake_at"] = Status.PAUSED, None
         if status in (Status.QUEUED, Status.TERMINATED):
@@ -117,8 +123,8 @@ class Lifecycle:
                 self._port.wake(tx, Job(run.id, run.token + 1, run.scope))
         if status in ENDED:
             columns |= {"finished_at": self._clock.now(), "paused_at": None}
-            tx.execute_hot(_STOP_STEPS, {"run": run.id, "now": columns["finished_at"]})
+            stopped = tx.execute_hot(_STOP_STEPS, {"run": run.id, "now": columns["finished_at"]}).fetchall()
         self.update(tx, run, status=status, **columns)
         details = columns["wake_at"], columns.get("error"), columns.get("failed_step")
         for listener in self._listeners:
-            listener(tx, Transition(run.id, run.scope, status, *details))
+            listener(tx, Transition(run.id, run.scope, status, *details, stopped))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from ci_service.database import Transaction
 from ci_service.engine.lifecycle import Lifecycle, Locked
 from ci_service.engine.steps import Step
-from ci_service.engine.tables import ENDED, locks, runs
+from ci_service.engine.tables import locks, runs, steps
 
 _OF_RUN = sa.select(locks).where(locks.c.run_id == sa.bindparam("run"))
 # A paused run keeps its place, but does not hold up the queue behind it.
@@ -17,6 +17,11 @@ _HEAD = (
     .where(locks.c.key == sa.bindparam("key"), locks.c.held | runs.c.paused_at.is_(None))
     .order_by(locks.c.held.desc(), locks.c.id)
     .limit(1)
+)
+_STALE = (
+    sa.select(locks)
+    .join(steps, (steps.c.run_id == locks.c.run_id) & (steps.c.number == locks.c.step))
+    .where(steps.c.finished_at.is_not(None) | steps.c.discarded | steps.c.carried)
 )
 
 
@@ -43,10 +48,12 @@ class Locks:
                 granted.add(head.step)
         return [step for step in wanting if step.number in granted]
 
-    def release(self, tx: Transaction, run_id: str, steps: Collection[int] | None = None, *, held: bool = True) -> None:
+    def release(
+        self, tx: Transaction, run_id: str, numbers: Collection[int] | None = None, *, held: bool = True
+    ) -> None:
         """Takes these steps, or all of the run's, out of their queues. With `held=False`, holders stay."""
         rows = tx.execute(_OF_RUN, {"run": run_id}).all()
-        leaving = [row for row in rows if (steps is None or row.step in steps) and (held or not row.held)]
+        leaving = [row for row in rows if (numbers is None or row.step in numbers) and (held or not row.held)]
         for row in leaving:
             tx.execute(locks.delete().where(locks.c.id == row.id))
         self._wake_heads(tx, {row.key for row in leaving})
@@ -55,10 +62,13 @@ class Locks:
         """The run has been paused, so someone behind it may be next."""
         self._wake_heads(tx, {row.key for row in tx.execute(_OF_RUN, {"run": run_id})})
 
-    def recover(self, tx: Transaction) -> None:
-        """At start: frees what terminated runs still held while their commands were stopping."""
-        for run_id in tx.execute(sa.select(locks.c.run_id).join(runs).where(runs.c.status.in_(ENDED))).scalars().all():
-            self.release(tx, run_id)
+    def holds_any(self, tx: Transaction, run_id: str) -> bool:
+        return any(row.held for row in tx.execute(_OF_RUN, {"run": run_id}))
+
+    def free_stale(self, tx: Transaction, run_id: str | None = None) -> None:
+        """Frees what terminated and restarted steps held. Call it only once their stretch has stopped."""
+        for row in tx.execute(_STALE if run_id is None else _STALE.where(locks.c.run_id == run_id)).all():
+            self.release(tx, row.run_id, [row.step])
 
     def _wake_heads(self, tx: Transaction, keys: set[str]) -> None:
         for key in sorted(keys):

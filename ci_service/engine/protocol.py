@@ -143,6 +143,9 @@ class Channel(Protocol):
 
     def send(self, message: dict[str, Any]) -> None: ...
 
+    async def drain(self) -> None:
+        """Returns once most of what was sent has been read."""
+
     async def receive(self) -> Message:
         """Raises `RunFailed` once the other side is gone."""
 

@@ -16,8 +16,13 @@ def mismatch(name: str, problem: str) -> RunFailed:
 
 
 class Replay:
-    def __init__(self, journaled: list[Step], next_number: int, step_limit: int) -> None:
-        self._journaled, self._next_number, self._step_limit = journaled, next_number, step_limit
+    def __init__(self, every: list[Step], step_limit: int) -> None:
+        journaled = self._journaled = [step for step in every if not step.discarded]
+        self._next_number, self._step_limit = every[-1].number + 1 if every else 0, step_limit
+        # A step that a restart discarded before it had completed hands its idempotency key to the one in its place.
+        repeated = {step.name for step in every if step.count > 1}
+        newest = {step.name: step for step in every}.values()
+        self._keys = {step.name: step.key for step in newest if step.discarded and step.name not in repeated}
         self._called: list[Step] = []
         self._expected: dict[tuple[str, int], Step] = {}
         # A restart changes the order of calls between branches, and so their counts. What each awaited stays.
@@ -111,4 +116,4 @@ class Replay:
 
     def _new(self, name: str, count: int, kind: str, after: list[int], now: float) -> Step:
         self._next_number += 1
-        return Step(self._next_number - 1, name, count, kind, after, now)
+        return Step(self._next_number - 1, name, count, kind, after, now, key=self._keys.pop(name, None))

@@ -1,5 +1,6 @@
 """Takes steps out of a journal, so that they and all that awaited them run again. The rest stay, with their files."""
 
+import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -13,7 +14,7 @@ Choice = Callable[[list[sa.Row[Any]]], set[int]]
 
 _OF_RUN = steps.c.run_id == sa.bindparam("run")
 _LIVE = (
-    sa.select(*steps.c["number", "name", "after", "status", "position", "undoes", "redone", "layers"])
+    sa.select(*steps.c["number", "name", "after", "status", "position", "undoes", "key", "layers", "failure"])
     .where(_OF_RUN, ~steps.c.discarded)
     .order_by(steps.c.number)
 )
@@ -36,7 +37,7 @@ _FRESH = {
 
 
 def forget_everything(tx: Transaction, run_id: str) -> None:
-    tx.execute(steps.update().where(steps.c.run_id == run_id), _DISCARDED)
+    tx.execute(steps.update().where(steps.c.run_id == run_id), {**_DISCARDED, "key": None})
     tx.execute(events.delete().where(events.c.run_id == run_id))
 
 
@@ -70,11 +71,15 @@ def rewind(tx: Transaction, run_id: str, choose: Choice, now: float) -> int:
     )
     update(
         [row for row in rows if row.number in again and row.number not in discarded],
-        lambda row: {**_FRESH, "started_at": now, "redone": row.redone + (row.status == Status.COMPLETE)},
+        lambda row: {
+            **_FRESH,
+            "started_at": now,
+            "key": secrets.token_hex(4) if row.status == Status.COMPLETE else row.key,
+        },
     )
     update(
         [row for row in rows if row.number in discarded],
-        lambda row: _DISCARDED,
+        lambda row: {**_DISCARDED, "key": None if row.status == Status.COMPLETE else row.key or str(row.number)},
     )
     if again:
         tx.execute(_CONSUMED, [{"run": run_id, "number": number} for number in again])

@@ -50,9 +50,11 @@ class Runs:
 
     def create(self, tx: Transaction, run: NewRun) -> str:
         """Returns the id. Ids sort by age."""
+        now = self._clock.now()
         run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
         tx.execute_hot(
-            _INSERT, {**_NEW, **vars(run), "id": run_id, "seed": secrets.token_hex(32), "created_at": self._clock.now()}
+            _INSERT,
+            {**_NEW, **vars(run), "id": run_id, "seed": secrets.token_hex(32), "created_at": now, "began_at": now},
         )
         self._lifecycle.created(tx, run_id, run.scope)
         return run_id
@@ -80,7 +82,8 @@ class Runs:
     def delete(self, tx: Transaction, run_id: str) -> None:
         if self._lifecycle.lock(tx, run_id).status not in ENDED:
             raise Conflict(f"run {run_id} has not ended; terminate it first")
-        self._locks.release(tx, run_id)
+        if self._locks.holds_any(tx, run_id):
+            raise Conflict(f"run {run_id} is still stopping its commands")
         tx.execute(runs.delete().where(runs.c.id == run_id))
         self._drop_files(tx, [run_id])
 

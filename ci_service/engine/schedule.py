@@ -133,7 +133,8 @@ class Schedule:
                 self._journal.note(step, f"parallel branches changed {path!r} differently; the last one started wins")
 
     def _wait(self, step: Step, seconds: float) -> None:
-        step.status, step.wake_at = Status.WAITING, self._clock.now() + min(max(seconds, 0), self._longest_wait)
+        now = self._journal.paused_at or self._clock.now()  # Resuming adds the length of the pause.
+        step.status, step.wake_at = Status.WAITING, now + min(max(seconds, 0), self._longest_wait)
         self.waiting[step] = None
         self._journal.changed(step)
 

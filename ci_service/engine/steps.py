@@ -54,7 +54,7 @@ class Step:
     event_type: str | None = None
     position: int | None = None
     undoes: int | None = None
-    redone: int = 0
+    key: str | None = None
     carried: bool = False
     discarded: bool = False
     layers: list[str] = field(default_factory=list)

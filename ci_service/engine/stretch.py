@@ -43,7 +43,7 @@ class Stretch:
     def __init__(self, journal: Journal) -> None:
         self.scope: str = journal.run.scope
         self._journal, self._clock, self._settings = journal, journal.engine.clock, journal.engine.settings
-        self._replay = Replay(journal.steps, journal.next_number, self._settings.max_steps)
+        self._replay = Replay(journal.steps, self._settings.max_steps)
         self._unstarted: deque[Step] = deque()
         self._changed = asyncio.Event()
         self._sent = self._handled = self._printed = 0
@@ -127,7 +127,7 @@ class Stretch:
             elif schedule.stuck:
                 await journal.flush()
                 raise Restart
-            elif journal.paused:
+            elif journal.paused_at:
                 if not schedule.attempts:
                     await journal.poll([], [], self._clock.now(), park=True)
                     raise Parked
@@ -180,7 +180,7 @@ class Stretch:
             if answered:
                 del schedule.waiting[answered]
                 self._deliver(answered)
-            if granted or answered or unasked or self._journal.paused:
+            if granted or answered or unasked or self._journal.paused_at:
                 self._poll = self._poll or bool(granted or answered)
                 return True
         if is_due and due is not None:

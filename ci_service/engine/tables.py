@@ -59,6 +59,7 @@ class RunRow(SQLModel, table=True):
     origin: str | None = Field(description="The binding call that created it, which a crash may repeat.")
     seed: str
     created_at: float
+    began_at: float = Field(description="When it was created, or last restarted from the top.")
     finished_at: float | None
     wake_at: float | None
     generation: int = Field(description="How often it has been restarted or retried.")
@@ -93,7 +94,7 @@ class StepRow(SQLModel, table=True):
     event_type: str | None
     position: int | None = Field(description="Where its outcome stands in the order of delivery.")
     undoes: int | None = Field(description="The step that this one rolls back.")
-    redone: int = Field(description="How often a restart has thrown its result away.")
+    key: str | None = Field(description="What its idempotency key ends in, if not its number.")
     carried: bool = Field(description="Kept through a restart, and not yet met again by the workflow.")
     discarded: bool = Field(description="It came after a step that a restart ran again. Only its log still shows.")
     layers: list[str] = Field(sa_type=sa.JSON)

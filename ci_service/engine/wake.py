@@ -10,6 +10,8 @@ class Job(NamedTuple):
     run_id: str
     token: int
     scope: str
+    frees_locks: bool = False
+    """Not a stretch: once the run's older stretches have stopped, free the keys that they held."""
 
 
 class WakePort(Protocol):

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
@@ -34,14 +34,15 @@ class _Claim:
     job: Job
     task: asyncio.Task[None] | None = None
     stretch: Stretch | None = None
-    started: bool = False
+    alone: asyncio.Event = field(default_factory=asyncio.Event)
+    """Set once the run's older stretches have stopped."""
     replaced: bool = False
 
     def replace(self) -> None:
         self.replaced = True
         if self.stretch and self.stretch.driving:
             self.stretch.fail(Fenced())  # Not a cancellation, which would cut short the wait for its commands to stop.
-        elif self.task and self.started:
+        elif self.task and self.alone.is_set():
             self.task.cancel()
 
 
@@ -57,7 +58,9 @@ class Worker:
             while True:
                 job = await jobs.get()
                 earlier = self._claims.get(job.run_id)
-                if earlier is None or earlier.job.token < job.token:
+                if job.frees_locks:
+                    tasks.create_task(self._free_locks(job.run_id, earlier))
+                elif earlier is None or earlier.job.token < job.token:
                     if earlier:
                         earlier.replace()
                     claim = self._claims[job.run_id] = _Claim(job)
@@ -65,12 +68,20 @@ class Worker:
                 elif earlier.stretch:
                     earlier.stretch.signal()
 
+    async def _free_locks(self, run_id: str, newest: _Claim | None) -> None:
+        if newest:
+            await newest.alone.wait()
+        try:
+            await self._engine.database.write(lambda tx: self._engine.locks.free_stale(tx, run_id))
+        except sa.exc.SQLAlchemyError:
+            logger.exception("run %s keeps its concurrency keys until the service next starts", run_id)
+
     async def _work(self, claim: _Claim, earlier: asyncio.Task[None] | None) -> None:
         job = claim.job
         try:
             if earlier:
                 await asyncio.wait([earlier])
-            claim.started = True
+            claim.alone.set()
             if not claim.replaced:
                 # A run that wakes comes before one that has not begun.
                 async with self._slots.hold(job.scope, urgent=job.token > 0):
@@ -89,13 +100,8 @@ class Worker:
             await self._to_the_end(journal, claim.stretch)
         except Restart:
             return True
-        except Parked:
+        except (Parked, Fenced):
             pass
-        except (Fenced, asyncio.CancelledError) as stop:
-            if claim.replaced:
-                self._engine.database.write(lambda tx: self._engine.locks.release(tx, run_id))
-            if not isinstance(stop, Fenced):
-                raise
         except sa.exc.SQLAlchemyError:
             logger.exception("run %s cannot write its journal, and will try again", run_id)
             await asyncio.sleep(5)
@@ -110,7 +116,7 @@ class Worker:
     async def _to_the_end(self, journal: Journal, stretch: Stretch) -> None:
         run = journal.run
         try:
-            event = WorkflowEvent(load(run.params), run.id, datetime.fromtimestamp(run.created_at, UTC))
+            event = WorkflowEvent(load(run.params), run.id, datetime.fromtimestamp(run.began_at, UTC))
             output = await self._entrypoint(event, stretch)
             text = bytes(output).decode() if isinstance(output, Raw) else dump(output, "the run's output")
         except (Fenced, sa.exc.SQLAlchemyError):

@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import sqlalchemy as sa
@@ -22,17 +23,12 @@ from ci_service.dynamic.loader import IsolatedRunner
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.slots import FairSlots
 from ci_service.errors import BadSource, TenantFailed
-from ci_service.tenants.registry import SCOPE, Registry
+from ci_service.tenants.registry import LOG_CHARACTERS, SCOPE, Registry
 from dynwf import Request, Response
 
 CLASS = "TenantWorkflow"
 
 _LINE = re.compile(r"workflow\.py:(\d+): ")
-_PRINTS_KEPT = 200
-
-
-def _binding(tenant: str, version: str) -> DynamicWorkflowBinding:
-    return wrap_workflow_binding({"tenant": tenant, "version": version}, scope=SCOPE + tenant)
 
 
 class Hosting:
@@ -56,7 +52,7 @@ class Hosting:
 
     async def start(self, tenant: str, wanted: Sequence[NewInstance], *, reuse: bool) -> list[str]:
         def add(tx: Transaction) -> list[str]:
-            return _binding(tenant, self._registry.find(tx, tenant).version).add(
+            return self._binding(tenant, self._registry.find(tx, tenant).version).add(
                 tx, self._platform, wanted, reuse=reuse
             )
 
@@ -67,12 +63,12 @@ class Hosting:
 
     async def fetch(self, tenant: str, request: Request) -> Response:
         version = (await self._database.read(lambda tx: self._registry.find(tx, tenant))).version
-        runner, printed = await self._runner(tenant, version), deque[str](maxlen=_PRINTS_KEPT)
+        runner, printed = await self._runner(tenant, version), deque[str](maxlen=LOG_CHARACTERS)
         try:
             async with self._slots.hold(tenant):
-                return await runner.fetch(Caller(self._platform.engine, "fetch"), request, printed.append)
+                return await runner.fetch(Caller(self._platform.engine, "fetch"), request, printed.extend)
         except RunFailed as error:
-            printed.append(f"dynwf: {error}\n")
+            printed.extend(f"dynwf: {error}\n")
             raise TenantFailed(str(error)) from None
         finally:
             if printed:
@@ -85,4 +81,18 @@ class Hosting:
             return Code.from_source(await self._database.read(lambda tx: self._registry.source(tx, tenant, version)))
 
         code = await self._platform.loader.get(f"source {version}", load_code)
-        return code.entrypoint(CLASS, {"workflows": _binding(tenant, version), "storage": Storage(SCOPE + tenant)})
+        return code.entrypoint(
+            CLASS,
+            {
+                "workflows": self._binding(tenant, version),
+                "storage": Storage(SCOPE + tenant, before_write=partial(self._registry.find, tenant=tenant)),
+            },
+        )
+
+    def _binding(self, tenant: str, version: str) -> DynamicWorkflowBinding:
+        def refuse_if_deleted(tx: Transaction, run_id: str) -> None:
+            self._registry.find(tx, tenant)
+
+        return wrap_workflow_binding(
+            {"tenant": tenant, "version": version}, scope=SCOPE + tenant, on_create=refuse_if_deleted
+        )

@@ -16,7 +16,7 @@ from ci_service.tenants.tables import sources, tenants
 SCOPE = "tenant:"
 
 _ID = re.compile(r"\w[\w.-]{0,99}", re.ASCII)
-_LOG_CHARACTERS = 64 * 1024
+LOG_CHARACTERS = 64 * 1024
 _THIS = tenants.c.id == sa.bindparam("tenant")
 _SUMMARY = sa.select(*tenants.c["id", "version", "updated_at"])
 _ONE = _SUMMARY.where(_THIS)
@@ -75,7 +75,9 @@ class Registry:
         return str(tx.execute(sa.select(tenants.c.fetch_log).where(_THIS), {"tenant": tenant}).scalar_one())
 
     def add_to_fetch_log(self, tx: Transaction, tenant: str, text: str) -> None:
-        log = (self.fetch_log(tx, tenant) + text.replace("\0", ""))[-_LOG_CHARACTERS:]
+        if not tx.execute(_ONE, {"tenant": tenant}).first():
+            return
+        log = (self.fetch_log(tx, tenant) + text.replace("\0", ""))[-LOG_CHARACTERS:]
         tx.execute(tenants.update().where(_THIS), {"tenant": tenant, "fetch_log": log})
 
     async def remove(self, tenant: str) -> None:

@@ -8,26 +8,42 @@ import os
 import random
 import time
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
+from dynwf._isolate.lineage import current_task
 from dynwf._isolate.loop import TIMER_OUTSIDE_STEP
 from dynwf.bindings import current_attempt
 
 
-class World:
-    def __init__(self) -> None:
-        self.now = time.time()
-        self.random = random.Random()
-        self._seed = b""
-        self._draws = 0
-
-    def begin(self, seed: str, now: float) -> None:
-        self.now, self._seed, self._draws = now, seed.encode(), 0
-        self.random.seed(self.urandom(32))
+class _Stream:
+    def __init__(self, seed: str) -> None:
+        self._seed, self._draws = seed, 0
 
     def urandom(self, size: int) -> bytes:
         self._draws += 1
-        return hashlib.shake_256(b"%s %d" % (self._seed, self._draws)).digest(size)
+        return hashlib.shake_256(f"{self._seed} {self._draws}".encode()).digest(size)
+
+    @cached_property
+    def random(self) -> random.Random:
+        return random.Random(self._seed)
+
+
+class World:
+    def __init__(self) -> None:
+        self.begin("", time.time())
+
+    def begin(self, seed: str, now: float) -> None:
+        self.now, self._seed = now, seed
+        self._streams: dict[tuple[int, ...], _Stream] = {}
+
+    @property
+    def stream(self) -> _Stream:
+        """Each task has its own, since a restart changes the order in which branches draw."""
+        place = task.place if (task := current_task()) else ()
+        if place not in self._streams:
+            self._streams[place] = _Stream(f"{self._seed} {place}")
+        return self._streams[place]
 
 
 def install() -> World:
@@ -73,13 +89,13 @@ def _set_method(cls: type, name: str, method: Callable[..., Any]) -> None:
 
 def _patch_randomness(world: World) -> None:
     for name in random.__all__:
-        if hasattr(world.random, name):
+        if hasattr(random.Random, name):
             _replace(random, name, _of_generator(world, name))
-    _replace(os, "urandom", world.urandom)
-    _replace(random, "_urandom", world.urandom)
+    _replace(os, "urandom", lambda size: world.stream.urandom(size))
+    _replace(random, "_urandom", os.urandom)
     seed = random.Random.seed
     random.Random.seed = lambda self, a=None, version=2: seed(self, os.urandom(32) if a is None else a, version)  # type: ignore[method-assign]
 
 
 def _of_generator(world: World, name: str) -> Callable[..., Any]:
-    return lambda *args, **kwargs: getattr(world.random, name)(*args, **kwargs)
+    return lambda *args, **kwargs: getattr(world.stream.random, name)(*args, **kwargs)

@@ -84,15 +84,15 @@ class _Traced(asyncio.Future[Any]):
 
 class Task(_Traced, asyncio.Task[Any]):
     def __init__(self, coroutine: Any, **options: Any) -> None:
-        self._place: tuple[int, ...] = ()
+        self.place: tuple[int, ...] = ()
         self._started = itertools.count()
         if (creator := current_task()) and not current_attempt.get():
-            self.lineage, self._place = creator.lineage, creator.next_place()
+            self.lineage, self.place = creator.lineage, creator.next_place()
         super().__init__(coroutine, **options)
 
     def next_place(self) -> tuple[int, ...]:
         """Sorts branches, and the steps in them, in the order that the code started them."""
-        return (*self._place, next(self._started))
+        return (*self.place, next(self._started))
 
 
 def current_task() -> Task | None:

@@ -24,6 +24,7 @@ from dynwf.http import Request, Response
 from dynwf.records import StepContext
 
 _GOES_ON = object()
+_HEADER_BYTES = 64 * 1024
 
 
 class Session:
@@ -81,11 +82,17 @@ class Session:
             response = await handler(Request(**values.decode(message["request"])), Env())
             if not isinstance(response, Response):
                 raise TypeError(f"`fetch` must return a dynwf.Response, not a {type(response).__name__}")
-            return vars(response)
+            body = response.body.encode() if isinstance(response.body, str) else response.body
+            if len(body) > (limit := message["value_limit"]):
+                raise ValueError(
+                    f"the response is {len(body)} bytes, over the limit of {limit} (DYNWF_MAX_VALUE_BYTES)"
+                )
+            return {**vars(response), "body": body}
 
         async def start(modules: Modules) -> object:
             if (handler := modules.find(message["code"]["main"], "fetch")) is None:
                 return None
+            self._value_limit = self._value_limit * 4 // 3 + _HEADER_BYTES  # The body travels in base64.
             self._attempt(0, "fetch", answer, Captured(answer), handler, contextvars.copy_context())
             return _GOES_ON
 

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -40,6 +41,9 @@ class _Service:
 
     def __exit__(self, *exception):
         self.stop()
+        for orders in self.data.glob("work/commands/*/orders"):  # Commands outlive the service, but not the test.
+            with suppress(OSError), open(os.open(orders, os.O_WRONLY | os.O_NONBLOCK), "wb", 0) as pipe:
+                pipe.write(b"k")
         self.http.close()
 
     @property
@@ -96,10 +100,10 @@ class InThread(_Service):
 class InProcess(_Service):
     def __init__(self, folder, wrapper=(), **env):
         super().__init__(folder)
-        self._wrapper, self.env = wrapper, clean_env(DYNWF_ADMIN_TOKEN=TOKEN) | env
+        self.wrapper, self.env = wrapper, clean_env(DYNWF_ADMIN_TOKEN=TOKEN) | env
 
     def start(self):
-        argv = [*self._wrapper, DYNWF, "serve", "--data", self.data, "--port", "0"]
+        argv = [*self.wrapper, DYNWF, "serve", "--data", self.data, "--port", "0"]
         self.process = subprocess.Popen(argv, env=self.env, stdout=subprocess.PIPE, text=True)
         self.banner = ""
         while "listening" not in self.banner:

@@ -1,0 +1,112 @@
+"""A command outlives the service."""
+
+import psutil
+import pytest
+
+from tests.support.services import InProcess
+from tests.support.waiting import wait_for
+
+# It counts until the test makes the file that it waits for, in the command's own /tmp.
+COUNT = (
+    "echo began; n=0; until [ -e /tmp/go ]; do echo é $((n += 1)) $KEY; sleep 0.01; done; echo ended; echo $n > count"
+)
+
+
+def release(service):
+    for folder in service.data.glob("work/commands/*/tmp"):
+        (folder / "go").touch()
+
+
+def supervisors(service):
+    busy = [
+        child for child in psutil.Process(service.process.pid).children() if len(child.children(recursive=True)) > 3
+    ]
+    return [process for process in busy if "supervisor" in " ".join(process.cmdline())]
+
+
+@pytest.mark.parametrize("ends_meanwhile", [False, True], ids=["still running", "ended meanwhile"])
+@pytest.mark.parametrize("how", ["crash", "stop"])
+def test_a_command_is_neither_killed_nor_repeated_and_loses_no_log(start, how, ends_meanwhile):
+    service = start(InProcess)
+    project = service.project(f"""
+        async def deploy():
+            first = await run_in_sandbox(ws, "echo $RANDOM$RANDOM | tee first")
+            await run_in_sandbox(ws, {COUNT!r}, secrets=["KEY"])
+            return first.stdout
+        first = await step.do("deploy", deploy)
+        return [first, *(await step.run("after", ws, "cat first count")).stdout.splitlines(keepends=True)]
+    """)
+    project.secret("KEY", "a-secret")
+    run = project.push().until_logged("é 3 ")
+    [supervisor] = supervisors(service)
+    getattr(service, how)()
+    if ends_meanwhile:
+        release(service)
+        assert not psutil.wait_procs([supervisor], timeout=30)[1]
+    service.start()
+    run.until_logged("taken up again")
+    release(service)
+    first, kept, count = run.output()
+    assert first == kept
+    assert run.log("deploy") == f"{first}began\n" + "".join(f"é {n + 1} ***\n" for n in range(int(count))) + "ended\n"
+    wait_for(lambda: not list(service.data.glob("work/commands/*")))
+
+
+def test_a_base_stays_pinned_across_a_restart(start):
+    service = start(InProcess)
+    project = service.project(
+        """return (await step.run("a", ws, "echo up; until [ -e /tmp/go ]; do sleep 0.01; done; cat v")).stdout""",
+        {"v": "1"},
+    )
+    run = project.push().until_logged("up").do("pause")
+    service.crash()
+    project.commit('return (await step.run("a", ws, "cat v")).stdout', {"v": "2"})
+    service.start()
+    run.until("paused")
+    assert project.push().output() == "2"
+    release(service)
+    assert run.do("resume").output() == "up\n1"
+
+
+def test_a_lost_command_runs_again_unless_its_step_had_secrets(start):
+    service = start(InProcess)
+    project = service.project(f"""
+        results = await asyncio.gather(
+            step.run("test", ws, "test ! -e partial; touch partial; " + {COUNT!r}),
+            step.run("deploy", ws, {COUNT!r}, secrets=["KEY"], retries=Retry(3, delay=0)),
+            return_exceptions=True,
+        )
+        return [type(result).__name__ for result in results]
+    """)
+    project.secret("KEY", "a-secret")
+    run = project.push()
+    wait_for(lambda: run.log().count("began") == 2)
+    lost = supervisors(service)
+    service.crash()
+    for supervisor in lost:
+        supervisor.kill()
+    service.start()
+    wait_for(lambda: run.log("test").count("began") == 2)
+    release(service)
+    assert run.output() == ["CommandResult", "Interrupted"] and run.log("deploy").count("began") == 1
+
+
+def test_a_command_whose_run_is_terminated_before_it_is_attached_to_is_stopped(start):
+    service = start(InProcess)
+    run = service.run('await step.run("a", ws, "echo up; sleep 600")').until_logged("up").do("pause")
+    [supervisor] = supervisors(service)
+    service.crash()
+    service.start()
+    run.until("paused")
+    run.do("terminate")
+    assert not psutil.wait_procs([supervisor], timeout=30)[1]
+
+
+def test_a_timeout_counts_the_time_that_the_service_was_down(start):
+    service = start(InProcess)
+    run = service.run(
+        'await step.run("a", ws, "echo up; sleep 4; echo survived; sleep 600", timeout=3.5)'
+    ).until_logged("up")
+    service.crash()
+    service.start()
+    assert "StepTimeout" in run.error()
