@@ -61,6 +61,7 @@ class Settings(BaseSettings):
     command_processes: PositiveInt = 4096
     max_cache_bytes: PositiveInt = 10 * 1024 * MIB
     max_artifact_bytes: PositiveInt = 2 * 1024 * MIB
+    min_free_bytes: PositiveInt = 200 * MIB
     keep_runs_days: PositiveFloat = 30
     keep_files_days: PositiveFloat = 7
     isolate_memory_bytes: int = Field(256 * MIB, ge=64 * MIB)

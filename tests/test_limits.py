@@ -1,5 +1,7 @@
 """Memory and processes: by control groups for root, and by rlimits for an ordinary user."""
 
+import os
+
 import psutil
 
 from tests.support.services import InProcess
@@ -39,3 +41,24 @@ def test_cancelling_ends_the_whole_process_tree(either_user):
     tree = wait_for(lambda: len(found := sleepers()) == 2 and found)
     run.do("terminate")
     assert not psutil.wait_procs(tree, timeout=30)[1]
+
+
+def test_a_command_that_fills_the_disk_fails_alone(folder):
+    (folder / "data").mkdir()
+    user = [] if os.geteuid() == 0 else ["--map-current-user", "--keep-caps"]
+    drop = "" if os.geteuid() == 0 else "setpriv --inh-caps=-all --ambient-caps=-all"
+    small_disk = [
+        "unshare",
+        "--mount",
+        *user,
+        "sh",
+        "-ec",
+        f'mount -t tmpfs -o size=60m tmpfs "$0"; exec {drop} "$@"',
+        folder / "data",
+    ]
+    with InProcess(folder, small_disk, DYNWF_MIN_FREE_BYTES="20000000") as service:
+        other = service.run('await step.run("a", ws, "touch x; echo up; sleep 4")').until_logged("up")
+        for script in ("cat /dev/zero > big", "while head -c 1000000 /dev/zero >> /tmp/big; do sleep 0.01; done"):
+            assert "the disk is full" in service.run(f'await step.run("fill", ws, {script!r})').error()
+        other.output()
+        assert service.run('return (await step.run("a", ws, "echo ok > f; cat f")).stdout').output() == "ok\n"

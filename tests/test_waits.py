@@ -129,7 +129,15 @@ def test_a_waiting_run_holds_no_task(start):
     project = service.project('await step.run("build", ws, "touch out")\nawait step.sleep("nap", "1 day")')
     for run in [project.push() for _ in range(5)]:
         run.parked()
-    idle = {"Worker.run", "Alarm.run", "Reports.run", "enforce_retention", "Executions.clear_away", "keep_house"}
+    idle = {
+        "Worker.run",
+        "Alarm.run",
+        "Reports.run",
+        "enforce_retention",
+        "Executions.clear_away",
+        "keep_house",
+        "Executions.watch_disk",
+    }
     wait_for(lambda: {name for name in service.call(tasks) if "<locals>" not in name and name != "run"} <= idle)
 
 

@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
+from ci_service.ci.disk_guard import DiskGuard
 from ci_service.database import Transaction
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.core import Engine
@@ -31,12 +32,14 @@ class Executions:
         self._engine, self._backends = engine, backends
         self._in_hand: set[str] = set()
         self._to_clear = set(views.names())
-        self._changed = asyncio.Event()
+        self._changed, self._busy = asyncio.Event(), asyncio.Event()
+        self._disk = DiskGuard(views, engine.settings.data, engine.settings.min_free_bytes, self._kill)
 
     @asynccontextmanager
     async def holding(self, repo_id: int, name: str) -> AsyncIterator[None]:
         """The folder stays after the block, until its attempt's outcome is in the journal."""
         self._in_hand.add(name)
+        self._busy.set()
         try:
             yield
         finally:
@@ -51,6 +54,7 @@ class Executions:
         """What was begun under this name before a crash, unless it is lost. One that has ended needs no `Running`."""
         if not self.views.path(name).exists():
             return None
+        self._disk.check(name)
         if view := self.views.find(name):
             if view.ending:
                 return view, None
@@ -90,9 +94,12 @@ class Executions:
             raise
         except (CommandLost, Refusal):
             await capture.finish()
+            self._disk.check(view.name)
             raise
         finally:
             running.detach()
+        await self._disk.relieve()
+        self._disk.check(view.name)
         view.ending = Ending(exit.code, exit.limit, duration, await self.views.seal(view))
         self.views.save(view)
         if view.container:  # Its services need not wait for the rest of the step.
@@ -100,10 +107,26 @@ class Executions:
         return view.ending, capture
 
     async def clear(self, name: str) -> None:
+        await self._kill(name)
+        self._disk.forget(name)
+        self.views.remove(name)
+
+    async def watch_disk(self) -> None:
+        """Apart from the stretches, which a full disk would stop."""
+        while True:
+            if not (self._in_hand or self._to_clear):
+                self._busy.clear()
+                await self._busy.wait()
+            await asyncio.sleep(_LOG_SECONDS)
+            try:
+                await self._disk.relieve()
+            except Exception:
+                logger.exception("could not make room on the disk")
+
+    async def _kill(self, name: str) -> None:
         view = self.views.find(name)
         for backend in self._backends.all if view is None else [self._backends.choose(container=view.container)]:
             await backend.remove(f"commands/{name}")
-        self.views.remove(name)
 
     async def clear_away(self) -> None:
         """Removes the folders that no attempt needs, and stops a command whose run ended while nobody watched it."""
@@ -124,6 +147,7 @@ class Executions:
 
     async def _clear_stray(self, name: str) -> None:
         try:
+            self._disk.forget(name)
             if (found := await self.find(name)) and (running := found[1]):
                 await _stop(running, _GRACE_OF_STRAYS)
                 running.detach()

@@ -83,7 +83,7 @@ async def open_service(
         async def load_runner(context: LoadContext) -> Runner:
             return await (pipelines if "repo" in context.metadata else hosting).load_runner(context)
 
-        loops = reports.run(), executions.clear_away(), keep_house(engine, workspaces, caches)
+        loops = reports.run(), executions.clear_away(), executions.watch_disk(), keep_house(engine, workspaces, caches)
         await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
         triggers = Triggers(platform, repos, workspaces, forge)
         yield Service(settings, AdminToken.load(settings), platform, engine, repos, secrets, triggers, tenants, hosting)

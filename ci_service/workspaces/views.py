@@ -15,7 +15,7 @@ from ci_service.workspaces.disk import boot_id, in_thread
 from ci_service.workspaces.sealing import seal
 from ci_service.workspaces.store import Workspaces
 
-_VIEW, _COPIED = "view", "copied"
+_VIEW, _COPIED, _SEALING = "view", "copied", "sealing"
 
 
 class Ending(msgspec.Struct):
@@ -70,6 +70,10 @@ class Views:
             return None
         return view if view.boot == self._boot else None
 
+    def is_unsealed(self, name: str) -> bool:
+        view = self.find(name)
+        return bool(view and not view.ending and not (self.path(name) / _SEALING).exists())
+
     def save(self, view: View) -> None:
         """Appends a line, which a crash cannot leave half replaced."""
         with open(self.path(view.name) / _VIEW, "ab") as file:
@@ -109,9 +113,9 @@ class Views:
             return seal(upper, below, self._work / view.layer, owner)
 
         # The file is there to tell an empty `upper` from one that a seal before a crash has emptied.
-        if not (folder / "sealing").exists() and not os.listdir(upper) and not (folder / _COPIED).exists():
+        if not (folder / _SEALING).exists() and not os.listdir(upper) and not (folder / _COPIED).exists():
             return []
-        (folder / "sealing").touch()
+        (folder / _SEALING).touch()
         return [self._workspaces.relative(path) for path in await in_thread(work)]
 
     def release(self, repo_id: int, name: str) -> None:
