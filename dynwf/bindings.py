@@ -43,8 +43,8 @@ class Binding:
 
 
 class Artifacts(Protocol):
-    async def fork(self, repo: str, *, sha: str) -> Workspace:
-        """A workspace with the files of one commit of this run's repo."""
+    async def fork(self, repo: str, *, sha: str, submodules: bool = True) -> Workspace:
+        """A workspace with the files of one commit of this run's repo, its LFS files and submodules included."""
 
 
 class GitHub(Protocol):

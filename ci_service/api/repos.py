@@ -1,4 +1,4 @@
-"""Repos, their secrets, and manual runs."""
+"""Repos, their credentials and secrets, and manual runs."""
 
 import secrets
 from datetime import datetime
@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends
 from pydantic import Field
 
 from ci_service.api.models import ADMIN, Body, Created, Page, Text, TheService, View
+from ci_service.workspaces.origin import Credentials
 
 router = APIRouter(prefix="/api/v1/repos", tags=["repos"])
 
@@ -19,15 +20,27 @@ async def _full_name(owner: str, name: str) -> str:
 RepoName = Annotated[str, Depends(_full_name)]
 
 
+class NewCredentials(Body):
+    username: Text | None = None
+    token: Text | None = None
+    ssh_key: Text | None = Field(None, max_length=64 * 1024)
+    known_hosts: Text | None = None
+
+    def parsed(self) -> Credentials:
+        return Credentials(**self.model_dump())
+
+
 class NewRepo(Body):
     name: Text
     clone_url: Text
     webhook_secret: Text | None = None
+    credentials: NewCredentials | None = None
 
 
 class RepoView(View):
     name: str
     clone_url: str
+    has_credentials: bool
     created_at: datetime
 
 
@@ -54,7 +67,8 @@ class NewRun(Body):
 @router.post("", status_code=201)
 async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     secret = body.webhook_secret or secrets.token_hex(32)
-    added = AddedRepo.model_validate(await service.repos.add(body.name, body.clone_url, secret))
+    credentials = body.credentials.parsed() if body.credentials else None
+    added = AddedRepo.model_validate(await service.repos.add(body.name, body.clone_url, secret, credentials))
     added.webhook_secret = None if body.webhook_secret else secret
     return added
 
@@ -72,6 +86,16 @@ async def get_repo(repo: RepoName, service: TheService) -> RepoView:
 @router.delete("/{owner}/{name}", status_code=204)
 async def remove_repo(repo: RepoName, service: TheService) -> None:
     await service.repos.remove(repo)
+
+
+@router.put("/{owner}/{name}/credentials", status_code=204)
+async def put_credentials(repo: RepoName, body: NewCredentials, service: TheService) -> None:
+    await service.repos.set_credentials(repo, body.parsed())
+
+
+@router.delete("/{owner}/{name}/credentials", status_code=204)
+async def remove_credentials(repo: RepoName, service: TheService) -> None:
+    await service.repos.set_credentials(repo, None)
 
 
 @router.put("/{owner}/{name}/secrets/{secret}", status_code=204)

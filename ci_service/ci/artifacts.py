@@ -7,7 +7,11 @@ from ci_service.ci.builds import BuildRecord
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed
 from ci_service.errors import Invalid
-from ci_service.workspaces.mirror import Origin
+from ci_service.sandboxes.backend import GIT_OBJECTS
+from ci_service.workspaces.checkout import Checkout
+from ci_service.workspaces.forks import Fork
+from ci_service.workspaces.origin import Origin
+from ci_service.workspaces.pruning import Needs
 from ci_service.workspaces.store import Workspaces
 from dynwf import Workspace
 
@@ -19,12 +23,20 @@ class Artifacts:
         self._build, self._workspaces, self._origin = build, workspaces, origin
 
     @exposed
-    async def fork(self, attempt: Attempt, repo: str, *, sha: str) -> Workspace:
-        """Only names the workspace. Its files are put together for each command."""
-        build = self._build
+    async def fork(self, attempt: Attempt, repo: str, *, sha: str, submodules: bool = True) -> Workspace:
+        """The commit's own files are put together for each command. Only submodules and LFS files make a layer."""
+        build, mirror = self._build, self._workspaces.mirror(self._build.repo.id)
         build.check_repo(repo)
         if not SHA.fullmatch(sha):
             raise Invalid(f"sha must be a commit's 40 hex digits, such as `change.sha`, not {sha!r:.80}")
         if sha != build.sha:
-            sha = (await self._workspaces.mirror(build.repo.id).commit(self._origin, sha)).sha
-        return Workspace(secrets.token_hex(4), build.repo.name, sha)
+            sha = (await mirror.commit(self._origin, sha)).sha
+            await mirror.keep_with(build.sha, Needs(commits={sha}))
+        ws = Workspace(secrets.token_hex(4), build.repo.name, sha)
+        if not await mirror.is_plain(sha):
+            layers = attempt.next_layers()
+            checkout = Checkout(build.repo.id, build.run_id, ws.id, sha, None, build.repo.clone_url, GIT_OBJECTS)
+            fork = Fork(mirror, checkout, self._workspaces.owner, kept_with=build.sha)
+            if layer := await fork.make(self._origin, self._workspaces.work, submodules=submodules):
+                layers.append(layer)
+        return ws

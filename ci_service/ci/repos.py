@@ -1,13 +1,14 @@
 """The repos that the service builds."""
 
-import os
+import asyncio
+import json
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 import sqlalchemy as sa
 
+from ci_service.ci.repo_checks import check_clone_url, check_credentials
 from ci_service.ci.tables import repos
 from ci_service.ci.vault import Vault
 from ci_service.database import Transaction
@@ -15,8 +16,7 @@ from ci_service.dynamic.storage import delete_storage
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import ENDED, Status, runs
 from ci_service.errors import Conflict, Invalid, NotFound
-from ci_service.forges.forge import Forge
-from ci_service.workspaces.mirror import Origin
+from ci_service.workspaces.origin import Credentials
 from ci_service.workspaces.store import Workspaces
 
 SCOPE = "repo:"
@@ -31,14 +31,28 @@ class Repo:
     name: str
     clone_url: str
     created_at: float
+    sealed_credentials: bytes | None = field(default=None, repr=False)
 
     @property
     def scope(self) -> str:
         return f"{SCOPE}{self.id}"
 
+    @property
+    def has_credentials(self) -> bool:
+        return self.sealed_credentials is not None
+
+    def open_credentials(self, vault: Vault) -> Credentials:
+        sealed = self.sealed_credentials
+        return Credentials(**json.loads(vault.open(sealed, _credentials_place(self)))) if sealed else Credentials()
+
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> "Repo":
-        return cls(row.id, row.name, row.clone_url, row.created_at)
+        return cls(row.id, row.name, row.clone_url, row.created_at, row.credentials)
+
+
+def _credentials_place(repo: Repo) -> str:
+    """With the URL, so that they do not open for another host."""
+    return f"credentials {repo.id} {repo.clone_url}"
 
 
 def find_repo(tx: Transaction, name: str) -> Repo:
@@ -48,18 +62,16 @@ def find_repo(tx: Transaction, name: str) -> Repo:
     return Repo.from_row(row)
 
 
-def origin_of(repo: Repo, forge: Forge | None) -> Origin:
-    return Origin(repo.clone_url, forge.clone_token(repo.clone_url) if forge else None)
-
-
 class Repos:
     def __init__(self, engine: Engine, vault: Vault, workspaces: Workspaces) -> None:
         self._engine, self._database, self._vault, self._workspaces = engine, engine.database, vault, workspaces
 
-    async def add(self, name: str, clone_url: str, webhook_secret: str) -> Repo:
+    async def add(self, name: str, clone_url: str, webhook_secret: str, credentials: Credentials | None = None) -> Repo:
         if not _NAME.fullmatch(name):
             raise Invalid(f"the name must be owner/name, as the forge has it, not {name!r}")
-        row = {"name": name, "folded_name": name.lower(), "clone_url": _checked_url(clone_url)}
+        check_clone_url(clone_url)
+        await asyncio.to_thread(check_credentials, clone_url, credentials)  # An RSA key takes a while.
+        row = {"name": name, "folded_name": name.lower(), "clone_url": clone_url}
 
         def insert(tx: Transaction) -> Repo:
             if tx.execute(_BY_NAME, {"name": name.lower()}).first():
@@ -68,9 +80,17 @@ class Repos:
             repo = find_repo(tx, name)
             sealed = self._vault.seal(webhook_secret, f"webhook {repo.id}")
             tx.execute(repos.update().where(repos.c.id == repo.id), {"webhook_secret": sealed})
-            return repo
+            self._store_credentials(tx, repo, credentials)
+            return find_repo(tx, name)
 
         return await self._database.write(insert)
+
+    async def set_credentials(self, name: str, credentials: Credentials | None) -> None:
+        """Replaces them all."""
+        repo = await self.get(name)
+        if credentials:
+            await asyncio.to_thread(check_credentials, repo.clone_url, credentials)
+        await self._database.write(lambda tx: self._store_credentials(tx, repo, credentials))
 
     async def get(self, name: str) -> Repo:
         return await self._database.read(lambda tx: find_repo(tx, name))
@@ -101,20 +121,6 @@ class Repos:
             pass
         await self._workspaces.forget_repo(deleted.id)
 
-
-def _checked_url(url: str) -> str:
-    if not url.isprintable():
-        raise Invalid("clone_url holds a control character")
-    if url.startswith("/"):
-        if not os.path.isdir(url):
-            raise Invalid(f"clone_url {url!r} is not a folder on the service's machine")
-        return url
-    try:
-        parts = urlsplit(url)
-    except ValueError as error:
-        raise Invalid(f"clone_url is not a URL: {error}") from None
-    if parts.scheme not in ("https", "http", "git", "file") or not (parts.netloc or parts.scheme == "file"):
-        raise Invalid("clone_url must be an https://, http://, git:// or file:// URL, or an absolute path")
-    if "@" in parts.netloc:
-        raise Invalid("clone_url must not hold credentials, which commands could read; set DYNWF_GITHUB_TOKEN")
-    return url
+    def _store_credentials(self, tx: Transaction, repo: Repo, credentials: Credentials | None) -> None:
+        sealed = credentials and self._vault.seal(json.dumps(asdict(credentials)), _credentials_place(repo))
+        tx.execute(repos.update().where(repos.c.id == repo.id), {"credentials": sealed})

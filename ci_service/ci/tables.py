@@ -16,6 +16,7 @@ class RepoRow(SQLModel, table=True):
     folded_name: str = Field(unique=True)
     clone_url: str
     webhook_secret: bytes
+    credentials: bytes | None = None
     created_at: float
 
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import sqlalchemy as sa
 
-from ci_service.ci.repos import Repo, Repos, origin_of
+from ci_service.ci.origins import Origins
+from ci_service.ci.repos import Repo, Repos
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.dynamic import Platform, wrap_workflow_binding
 from ci_service.dynamic.binding import NewInstance
 from ci_service.errors import Invalid, Unauthorized
-from ci_service.forges.forge import Build, Forge, Ignore
+from ci_service.forges.forge import Build, Ignore
 from ci_service.forges.github_webhooks import Delivery
 from ci_service.workspaces.store import Workspaces
 from dynwf import Change
@@ -37,9 +38,9 @@ class Receipt:
 
 
 class Triggers:
-    def __init__(self, platform: Platform, repos: Repos, workspaces: Workspaces, forge: Forge | None) -> None:
+    def __init__(self, platform: Platform, repos: Repos, workspaces: Workspaces, origins: Origins) -> None:
         self._platform, self._database, self._repos = platform, platform.engine.database, repos
-        self._workspaces, self._forge = workspaces, forge
+        self._workspaces, self._origins = workspaces, origins
 
     async def receive(self, delivery: Delivery) -> Receipt:
         """Returns once the run is on disk."""
@@ -52,7 +53,7 @@ class Triggers:
         """Builds what a branch or tag points at now; by default, the default branch."""
         repo = await self._repos.get(repo_name)
         try:
-            origin = await self._workspaces.mirror(repo.id).advertised(origin_of(repo, self._forge))
+            origin = await self._workspaces.mirror(repo.id).advertised(self._origins.of(repo))
         except PassingFault as fault:
             raise Invalid(str(fault)) from None
         name = name or f"refs/heads/{origin.default_branch}"

@@ -5,16 +5,22 @@ import logging
 import os
 import secrets
 import subprocess
+from collections.abc import Collection
 from concurrent.futures import Executor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 import pygit2
-from pygit2.enums import ConfigLevel, FetchPrune, FileMode, RepositoryOpenFlag
+from pygit2.enums import ConfigLevel, FileMode, RepositoryOpenFlag
 
 from ci_service.errors import Invalid, TooLarge
 from ci_service.workspaces.disk import all_paths, flush, in_thread, publish
+from ci_service.workspaces import pruning
+from ci_service.workspaces.fetching import Advertised, Remote
+from ci_service.workspaces.links import PlainTrees
+from ci_service.workspaces.origin import Origin, explained
+from ci_service.workspaces.programs import git
 from dynwf.errors import PassingFault
 
 logger = logging.getLogger(__name__)
@@ -39,70 +45,70 @@ def open_repository(path: Path) -> pygit2.Repository:
 
 
 @dataclass(frozen=True)
-class Origin:
-    url: str
-    token: str | None = field(default=None, repr=False)
-
-    def remote(self, repo: pygit2.Repository) -> pygit2.Remote:
-        # libgit2 takes a path with a colon for an SSH address.
-        return repo.remotes.create_anonymous(Path(self.url).as_uri() if self.url.startswith("/") else self.url)
-
-
-@dataclass(frozen=True)
 class Commit:
     sha: str
     message: str
 
 
-@dataclass(frozen=True)
-class Advertised:
-    refs: dict[str, str]
-    default_branch: str | None
-
-
-class _Credentials(pygit2.RemoteCallbacks):
-    def __init__(self, token: str | None) -> None:
-        super().__init__()
-        self._token = token
-
-    def credentials(self, url: str, username_from_url: str | None, allowed_types: object) -> pygit2.UserPass:
-        token, self._token = self._token, None
-        if token is None:
-            raise pygit2.GitError(
-                "the server refused access; a private repo needs a DYNWF_GITHUB_TOKEN that can read it"
-            )
-        return pygit2.UserPass("x-access-token", token)
-
-
 class Mirror:
     def __init__(self, path: Path, network: Executor) -> None:
         self.path = path
+        self.fetching_lfs = asyncio.Lock()
         self._network = network
-        self._fetching = asyncio.Lock()
+        self._fetching, self._pruning, self._changing_needs = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
         self._tidying: asyncio.Task[None] | None = None
+        self._plain = PlainTrees()
+        self._modules: dict[str, Mirror] = {}
+        self._recent: set[str] = set()
+        """The commits that were asked for since `keep_only` last ran."""
 
     async def commit(self, origin: Origin, sha: str, ref: str | None = None) -> Commit:
         """The commit that `sha` is or tags. It is fetched if it is missing, and pinned."""
-        if commit := await in_thread(lambda: self._find(sha, ref)):
-            return commit
-        async with self._fetching:
-            commit = await in_thread(lambda: self._fetch(origin, sha, ref), self._network)
-        if not self._tidying or self._tidying.done():
-            self._tidying = asyncio.create_task(self._tidy())
+        self._recent.add(sha)
+        if self._pruning.locked() or not (commit := await in_thread(lambda: self._find(sha, ref))):
+            async with self._fetching:
+                commit = await self._fetch(origin, sha, ref)
+            if not self._tidying or self._tidying.done():
+                self._tidying = asyncio.create_task(self._tidy())
+        self._recent.add(commit.sha)
         return commit
 
     async def advertised(self, origin: Origin) -> Advertised:
-        def ask() -> Advertised:
-            try:
-                remote = origin.remote(self._open())
-                heads = remote.list_heads(_Credentials(origin.token), proxy=True)
-            except (pygit2.GitError, OSError, LookupError, ValueError) as error:
-                raise PassingFault(f"could not reach {origin.url}: {error}") from None
-            head = next((head.symref_target for head in heads if head.name == "HEAD"), None)
-            refs = {head.name: str(head.oid) for head in heads if head.name}
-            return Advertised(refs, head and head.removeprefix("refs/heads/"))
+        with explained(f"could not reach {origin.address}"):
+            return await Remote(origin, await in_thread(self._open), self._network).advertised()
 
-        return await in_thread(ask, self._network)
+    async def is_plain(self, sha: str) -> bool:
+        """Whether the commit surely has neither submodules nor LFS files."""
+        return await in_thread(lambda: self._plain.includes(self._open()[sha].peel(pygit2.Tree)))
+
+    def module(self, name: str) -> "Mirror":
+        """The mirror of one of the repo's submodules, at any depth."""
+        if name not in self._modules:
+            self._modules[name] = Mirror(self.path / pruning.MODULES / name, self._network)
+        return self._modules[name]
+
+    async def keep_with(self, sha: str, needs: pruning.Needs) -> None:
+        """Call it before fetching them. They then stay for as long as that commit is kept."""
+        async with self._changing_needs:
+            await in_thread(lambda: pruning.record_needs(self.path, sha, needs))
+
+    async def keep_only(self, shas: Collection[str]) -> None:
+        """Drops the other commits that no branch or tag holds, and the submodules and LFS objects of all others.
+
+        A commit that was asked for since the last call stays too, as its run may be newer than the list.
+        """
+        if not self.path.exists():
+            return
+        async with self._changing_needs:
+            kept, self._recent = {*shas, *self._recent}, set()
+            needs = await in_thread(lambda: pruning.drop_unneeded(self.path, kept))
+            self._modules = {name: module for name, module in self._modules.items() if name in needs.modules}
+        async with self._fetching, self._pruning:
+            kept |= needs.commits | self._recent
+            if await in_thread(lambda: pruning.drop_pins(self._open(), kept)):
+                await in_thread(lambda: pruning.drop_objects(self.path), self._network)
+        for name, commits in needs.modules.items():
+            await self.module(name).keep_only(commits)
 
     async def python_files(self, sha: str, folder: str, limit: int) -> dict[str, bytes]:
         return await in_thread(lambda: _python_files(self._open(), sha, folder, limit))
@@ -129,11 +135,13 @@ class Mirror:
     async def close(self) -> None:
         if self._tidying:
             await self._tidying
+        for module in list(self._modules.values()):
+            await module.close()
 
     def _open(self) -> pygit2.Repository:
         if not self.path.exists():
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            draft = self.path.with_name(f"draft{secrets.token_hex(4)}")
+            draft = self.path.with_name(f"{self.path.name}.{secrets.token_hex(4)}")
             pygit2.init_repository(draft, bare=True)
             flush(all_paths(draft))
             publish(draft, self.path)
@@ -149,46 +157,34 @@ class Mirror:
             commit = repo[sha].peel(pygit2.Commit)
         except (ValueError, pygit2.GitError):
             raise Invalid(f"{sha} is not a commit") from None
-        if f"refs/dynwf/{commit.id}" not in repo.references:
+        if f"{pruning.PINS}{commit.id}" not in repo.references:
             with suppress(OSError, ValueError, pygit2.GitError):  # Another run is pinning it.
-                repo.references.create(f"refs/dynwf/{commit.id}", commit.id)
+                repo.references.create(f"{pruning.PINS}{commit.id}", commit.id)
         return Commit(str(commit.id), commit.raw_message.decode(errors="replace"))
 
-    def _fetch(self, origin: Origin, sha: str, ref: str | None) -> Commit:
-        if commit := self._find(sha, ref):
+    async def _fetch(self, origin: Origin, sha: str, ref: str | None) -> Commit:
+        commit, repo = await in_thread(lambda: (self._find(sha, ref), self._open()))
+        if commit:
             return commit
-        repo, problem = self._open(), "the origin does not have it"
+        remote, problem = Remote(origin, repo, self._network), "the origin does not have it"
         pull = [f"+{ref}:{ref}"] if ref and ref.startswith("refs/pull/") else []
-        # The second try is for a commit that a later push has already left behind.
-        for refspecs in (_BRANCHES_AND_TAGS + pull, [sha]):
-            try:
-                self._fetch_refs(repo, origin, refspecs)
-            except (pygit2.GitError, OSError, LookupError, ValueError) as error:
-                problem = problem if refspecs == [sha] else str(error)
-            if commit := self._find(sha, None):
-                return commit
-        raise PassingFault(f"could not fetch {sha[:12]} from {origin.url}: {problem}")
-
-    def _fetch_refs(self, repo: pygit2.Repository, origin: Origin, refspecs: list[str]) -> None:
-        remote = origin.remote(repo)
-        try:
-            remote.fetch(refspecs, callbacks=_Credentials(origin.token), prune=FetchPrune.PRUNE, proxy=True)
-        except OSError:
-            # libgit2 prunes last, so a deleted branch `a` blocks a new `a/b`; a crash may also leave a lock.
-            for lock in self.path.rglob("*.lock"):
-                lock.unlink(missing_ok=True)
-            current = {head.name for head in remote.list_heads(_Credentials(origin.token), proxy=True)}
-            for name in self.refs().keys() - current:
-                repo.references.delete(name)
-            remote = origin.remote(repo)
-            remote.fetch(refspecs, callbacks=_Credentials(origin.token), proxy=True)
+        with explained(f"could not fetch {sha[:12]} from {origin.address}"):
+            # The second try is for a commit that a later push has already left behind.
+            for refspecs in (_BRANCHES_AND_TAGS + pull, [sha]):
+                try:
+                    await remote.fetch(refspecs)
+                except PassingFault as fault:
+                    problem = problem if refspecs == [sha] else str(fault)
+                if commit := await in_thread(lambda: self._find(sha, None)):
+                    return commit
+            raise PassingFault(problem)
 
     async def _tidy(self) -> None:
         """Each fetch adds a pack and each commit a ref, and every read would slow down with them."""
 
         def tidy() -> None:
             for command in (["repack", "--geometric=2", "-d", "-n", "-q"], ["pack-refs", "--all"]):
-                subprocess.run(["git", f"--git-dir={self.path}", *command], check=True, capture_output=True)
+                git(self.path, *command)
 
         try:
             if len(list(self.path.glob("objects/pack/*.pack"))) > _PACKS_BEFORE_TIDYING:

@@ -13,11 +13,13 @@ from pygit2.ffi import C
 from ci_service.errors import Invalid, TooLarge
 from ci_service.workspaces.disk import Owner, remove_tree
 from ci_service.workspaces.mirror import open_repository
+from ci_service.workspaces.pointers import OBJECT_TIME, Pointer, is_tracked, read_pointer
 
 _FILE_LIMIT = 1_000_000
 _KEPT_OPEN = 8
 _PATHS_AT_ONCE = 500  # libgit2 compares each file with each path that it is given.
 _OLDEST_ZIP_TIME = 315_619_200
+_POINTER_SIZES = range(110, 150)
 _ATTRIBUTES = ".gitattributes"
 _STRATEGY = (
     CheckoutStrategy.FORCE
@@ -71,6 +73,11 @@ def _compare(old_top: pygit2.Tree | None, new_top: pygit2.Tree, *, everything: b
     return found
 
 
+def file_paths(tree: pygit2.Tree) -> list[str]:
+    """With links and submodules."""
+    return _compare(None, tree, everything=True).written
+
+
 def _entries(tree: pygit2.Tree | None) -> dict[str, pygit2.Object]:
     """Refuses the names with which a crafted commit could write outside its folder."""
     entries: dict[str, pygit2.Object] = {}
@@ -85,6 +92,12 @@ def _entries(tree: pygit2.Tree | None) -> dict[str, pygit2.Object]:
 def _time_of(commit: pygit2.Commit) -> int:
     """No file is newer than its commit, or `make` would rebuild after a base has moved away and back."""
     return max(min(commit.commit_time, int(time.time())), _OLDEST_ZIP_TIME)
+
+
+def _pointer_at(repo: pygit2.Repository, path: str) -> Pointer | None:
+    entry = repo.index[os.fsencode(path)]
+    pointer = read_pointer(repo[entry.id].read_raw()) if stat.S_ISREG(entry.mode) else None
+    return pointer if pointer and is_tracked(repo, path) else None
 
 
 class RecentRepos:
@@ -121,7 +134,7 @@ class Worktree:
             return _compare(before.tree, after.tree, everything=True)
         if after.commit_time < before.commit_time:
             written, latest = set(found.written), _time_of(after)
-            files = _compare(None, after.tree, everything=True).written
+            files = file_paths(after.tree)
             newer = [
                 path
                 for path in files
@@ -200,6 +213,9 @@ class Worktree:
             # pygit2 has no setter for this, and adding the file again would hash it again.
             if entry := C.git_index_get_bypath(index._index, os.fsencode(path), 0):
                 entry.mtime.seconds, entry.mtime.nanoseconds = modified, 0
+                # A command sees the object in the pointer's place, and git must take that for unchanged.
+                if entry.file_size in _POINTER_SIZES and (pointer := _pointer_at(repo, path)):
+                    entry.mtime.seconds, entry.file_size = OBJECT_TIME, pointer.size % 2**32
         index.write()
         self.owner.give(workspace / ".git/index")
         self.recent.keep(self.root, repo)
