@@ -36,9 +36,40 @@ def test_lfs_files_are_whole_and_git_sees_no_change(either_user):
     assert project.push().output() == "newer\ndeep\ntool\nversion M a.bin\nnewer\n"
 
 
+def test_a_commit_above_a_base_that_is_in_use_has_its_own_files(service):
+    project = service.project(
+        """
+        if change.message == "hold\\n": await step.run("hold", ws, "echo holding; sleep 60")
+        return (await step.run("a", ws, "git status --short; cat *.bin")).stdout
+        """,
+        {".gitattributes": LFS_ATTRIBUTES, "was-plain.bin": "plain\n"},
+    )
+    project.commit(files={"changed.bin": large(project, b"1\n"), "gone.bin": large(project, b"2\n")}, message="hold")
+    holder = project.push().until_logged("holding")
+    project.commit(
+        files={"changed.bin": large(project, b"3\n"), "gone.bin": None, "was-plain.bin": large(project, b"4\n")}
+    )
+    assert project.push().output() == "3\n4\n"
+    holder.do("terminate")
+
+
+def test_a_step_that_has_not_awaited_the_checkout_sees_no_pointer(service):
+    project = _project(service)
+    project.commit(
+        """
+        handed = asyncio.Queue()
+        async def check_out():
+            handed.put_nowait(await step.do("fork", lambda: self.env.artifacts.fork(change.repo, sha=change.sha)))
+        task = asyncio.create_task(check_out())
+        return (await step.run("a", await handed.get(), "cat a.bin", check=False)).tail
+        """
+    )
+    assert "No such file" in project.push().output()
+
+
 def test_attributes_in_a_folder_count(service):
     project = service.project(_shell("git status --short; head -c 7 assets/more/a.bin a.bin -q"))
-    project.push()
+    assert "a.bin" in project.push().error()
     pointer = large(project, b"large\n")
     project.commit(files={"assets/.gitattributes": LFS_ATTRIBUTES, "assets/more/a.bin": pointer, "a.bin": pointer})
     assert project.push().output() == "large\nversion"

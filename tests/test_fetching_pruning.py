@@ -14,8 +14,9 @@ PARK = """
 
 def _keep_only(project, *shas):
     """Twice, since a commit that was used lately outlasts one call."""
+    mirror = mirror_of(project)
     for _ in range(2):
-        project.service.call(lambda: mirror_of(project).keep_only(shas))
+        project.service.call(lambda: mirror.keep_only(shas))
 
 
 def _has(project, sha):

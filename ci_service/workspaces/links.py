@@ -1,6 +1,5 @@
 """Finds what a commit names but does not hold: its submodules and its LFS objects."""
 
-import os
 import subprocess
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -54,9 +53,7 @@ class PlainTrees:
             for entry in tree:
                 if isinstance(entry, pygit2.Tree):
                     pending.append(entry)
-                elif isinstance(entry, pygit2.Commit) or (
-                    entry.raw_name == b".gitattributes" and b"filter=lfs" in entry.read_raw()
-                ):
+                elif isinstance(entry, pygit2.Commit) or _mentions_lfs(entry):
                     return False
         if len(self._known) > _TREES_REMEMBERED:
             self._known = set()
@@ -64,21 +61,26 @@ class PlainTrees:
         return True
 
 
+def _mentions_lfs(entry: pygit2.Object) -> bool:
+    return entry.raw_name == b".gitattributes" and isinstance(entry, pygit2.Blob) and b"filter=lfs" in entry.data
+
+
 def find_links(repo: pygit2.Repository, sha: str, paths: list[str], *, submodules: bool) -> Links:
     """Among these paths of the commit. It blocks, and fills the index that `repo` has in memory."""
-    tree, index, links = repo[sha].peel(pygit2.Tree), repo.index, Links()
-    index.read_tree(tree)
+    tree, links = repo[sha].peel(pygit2.Tree), Links()
+    if uses_lfs := any(_mentions_lfs(tree[path]) for path in paths if path.endswith(".gitattributes")):
+        repo.index.read_tree(tree)
     gitlinks = {}
     for path in paths:
-        entry = index[os.fsencode(path)]
-        if entry.mode == FileMode.COMMIT:
+        entry = tree[path]
+        if entry.filemode == FileMode.COMMIT:
             gitlinks[path] = str(entry.id)
-        elif entry.mode != FileMode.LINK and repo.odb.read_header(entry.id)[1] < LARGEST_POINTER:
-            data = repo[entry.id].read_raw()
+        elif uses_lfs and entry.filemode != FileMode.LINK and repo.odb.read_header(entry.id)[1] < LARGEST_POINTER:
+            data = entry.read_raw()
             if looks_like_pointer(data) and is_tracked(repo, path):
                 if (pointer := read_pointer(data)) is None:
                     raise Invalid(f"the LFS pointer {path!r} is malformed, or needs an LFS extension")
-                links.large_files.append(LargeFile(path, pointer, entry.mode == FileMode.BLOB_EXECUTABLE))
+                links.large_files.append(LargeFile(path, pointer, entry.filemode == FileMode.BLOB_EXECUTABLE))
     if links.large_files:
         config = _config(repo, tree, ".lfsconfig")
         links.lfs_url = config.get("lfs.url") or config.get("remote.origin.lfsurl")

@@ -13,6 +13,7 @@ from pygit2.ffi import C
 from ci_service.errors import Invalid, TooLarge
 from ci_service.workspaces.disk import Owner, remove_tree
 from ci_service.workspaces.mirror import open_repository
+from ci_service.workspaces.overlay import status_of
 from ci_service.workspaces.pointers import OBJECT_TIME, Pointer, is_tracked, read_pointer
 
 _FILE_LIMIT = 1_000_000
@@ -94,9 +95,9 @@ def _time_of(commit: pygit2.Commit) -> int:
     return max(min(commit.commit_time, int(time.time())), _OLDEST_ZIP_TIME)
 
 
-def _pointer_at(repo: pygit2.Repository, path: str) -> Pointer | None:
-    entry = repo.index[os.fsencode(path)]
-    pointer = read_pointer(repo[entry.id].read_raw()) if stat.S_ISREG(entry.mode) else None
+def _pointer_at(repo: pygit2.Repository, tree: pygit2.Tree, path: str) -> Pointer | None:
+    entry = tree[path]
+    pointer = read_pointer(entry.read_raw()) if stat.S_ISREG(entry.filemode) else None
     return pointer if pointer and is_tracked(repo, path) else None
 
 
@@ -138,7 +139,9 @@ class Worktree:
             newer = [
                 path
                 for path in files
-                if path not in written and os.lstat(f"{self.root}/workspace/{path}").st_mtime > latest
+                if path not in written
+                and (status := status_of(f"{self.root}/workspace/{path}"))
+                and status.st_mtime > latest
             ]
             found.written += newer
             found.replaced += newer
@@ -156,7 +159,7 @@ class Worktree:
             if target.is_dir() and not target.is_symlink():
                 remove_tree(target)
             else:
-                target.unlink()
+                target.unlink(missing_ok=True)
         self._write(sha, change)
 
     def create_above(self, base: "Worktree", sha: str, change: Difference) -> None:
@@ -167,11 +170,11 @@ class Worktree:
         paths = change.written + change.replaced + change.deleted + change.new_folders
         for folder in sorted({parent for path in paths for parent in PurePosixPath(path).parents[:-1]}):
             self.owner.make_folder(workspace / folder)
-        self._write(sha, change)
-        for path in change.deleted:
+        left_out = set(self._write(sha, change))
+        for path in (*change.deleted, *left_out.intersection(change.replaced)):
             os.mknod(workspace / path, stat.S_IFCHR, 0)
             self.owner.give(workspace / path)
-        for path in set(change.replaced).intersection(change.written):
+        for path in set(change.replaced).intersection(change.written) - left_out:
             if stat.S_ISDIR(os.lstat(workspace / path).st_mode):  # A folder that became a submodule.
                 os.setxattr(workspace / path, "user.overlay.opaque", b"y")
 
@@ -186,7 +189,8 @@ class Worktree:
         (git / "HEAD").write_text("ref: refs/heads/main\n")
         self.owner.give_tree(self.root)
 
-    def _write(self, sha: str, change: Difference, *, whole: bool = False) -> None:
+    def _write(self, sha: str, change: Difference, *, whole: bool = False) -> list[str]:
+        """Returns the LFS files, which it leaves out."""
         workspace = self.root / "workspace"
         (workspace / ".git/HEAD").write_text(f"{sha}\n")
         repo = self.recent.take(self.root) or open_repository(workspace)
@@ -203,7 +207,7 @@ class Worktree:
                 repo.checkout_tree(commit, strategy=_STRATEGY, paths=names)
         if whole:
             repo.checkout_tree(commit, strategy=_STRATEGY)
-        modified = _time_of(commit)
+        modified, left_out = _time_of(commit), []
         for path in change.new_folders:
             (workspace / path).mkdir(exist_ok=True)
             self.owner.give(workspace / path)
@@ -213,9 +217,13 @@ class Worktree:
             # pygit2 has no setter for this, and adding the file again would hash it again.
             if entry := C.git_index_get_bypath(index._index, os.fsencode(path), 0):
                 entry.mtime.seconds, entry.mtime.nanoseconds = modified, 0
-                # A command sees the object in the pointer's place, and git must take that for unchanged.
-                if entry.file_size in _POINTER_SIZES and (pointer := _pointer_at(repo, path)):
+                # The checkout step's layer brings the object, which git must take for unchanged. Without that layer,
+                # the file is missing rather than a pointer.
+                if entry.file_size in _POINTER_SIZES and (pointer := _pointer_at(repo, commit.tree, path)):
                     entry.mtime.seconds, entry.file_size = OBJECT_TIME, pointer.size % 2**32
+                    os.unlink(f"{workspace}/{path}")
+                    left_out.append(path)
         index.write()
         self.owner.give(workspace / ".git/index")
         self.recent.keep(self.root, repo)
+        return left_out
