@@ -1,6 +1,7 @@
 """Private repos, and fetches that go wrong."""
 
 import os
+import socket
 import subprocess
 from pathlib import Path
 
@@ -147,6 +148,17 @@ def test_a_force_push_whose_before_is_gone_builds(service, web, credentials):
         .startswith("rewritten\n")
     )
     assert mirror_of(project).changed_paths(before, after) is None
+
+
+def test_terminating_a_run_ends_its_fetch(service):
+    project = service.project("return 1")
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        run = add_again(project, f"http://127.0.0.1:{silent.getsockname()[1]}/a.git", LOGIN).push()
+        with silent.accept()[0] as connection, connection.makefile("rb") as request:
+            connection.settimeout(10)
+            assert request.readline().startswith(b"GET /a.git/info/refs")
+            run.do("terminate")
+            assert request.read().endswith(b"\r\n\r\n")
 
 
 def test_a_commit_that_a_force_push_has_left_behind_builds(service, web):

@@ -67,6 +67,19 @@ def test_a_step_that_has_not_awaited_the_checkout_sees_no_pointer(service):
     assert "No such file" in project.push().output()
 
 
+def test_cached_commands_and_plain_copies_get_the_object(service):
+    project = _project(service)
+    project.commit(
+        """
+        cached = await step.run("a", ws, "cat a.bin", inputs=["*.bin"])
+        return cached.stdout + (await step.run("b", ws, "git status --short; cat a.bin", copy=True)).stdout
+        """
+    )
+    assert project.push().output() == "large\nlarge\n"
+    project.commit(files={"a.bin": large(project, b"newer\n")})
+    assert project.push().output() == "newer\nnewer\n"
+
+
 def test_attributes_in_a_folder_count(service):
     project = service.project(_shell("git status --short; head -c 7 assets/more/a.bin a.bin -q"))
     assert "a.bin" in project.push().error()

@@ -54,14 +54,13 @@ def test_only_what_kept_commits_need_stays(service, web):
 def test_another_commit_that_a_kept_run_has_forked_stays(service):
     project = service.project(files={"noise": os.urandom(9000), "file": "other"})
     other = project.sha
-    project.git("checkout", "--orphan", "new")
+    project.git("switch", "--orphan", "new")
     project.commit(
         f"""
         old = await step.do("old", lambda: self.env.artifacts.fork(change.repo, sha={other!r}))
         await step.wait_for_event("go", type="go")
         return (await step.run("a", old, "cat file")).stdout
         """,
-        {"noise": None, "file": None},
     )
     first, run = project.sha, project.push("refs/heads/new").parked()
     project.git("branch", "--move", "--force", "main")

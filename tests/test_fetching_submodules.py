@@ -42,7 +42,7 @@ def test_submodules_are_checked_out_at_every_depth(either_user):
         library.commit(files={"file": "not pinned\n"})
         link(project, "vendor/library", "../library", pinned)
         status = f"  vendor/library ({version})\n  vendor/library/inner (v0)\n"
-        assert project.push().output() == f"{status}{version}\nlarge\n{version}\n M vendor/library\n"
+        assert project.push().output() == f"{status}{version}\nlarge\n{version}\n m vendor/library\n"
 
 
 def test_submodules_can_be_left_out(service):

@@ -1,7 +1,7 @@
 """`self.env.artifacts`."""
 
+import hashlib
 import re
-import secrets
 
 from ci_service.ci.builds import BuildRecord
 from ci_service.engine.attempt import Attempt
@@ -32,7 +32,9 @@ class Artifacts:
         if sha != build.sha:
             sha = (await mirror.commit(self._origin, sha)).sha
             await mirror.keep_with(build.sha, Needs(commits={sha}))
-        ws = Workspace(secrets.token_hex(4), build.repo.name, sha)
+        # The same after a crash, so that a command of this very step is found again.
+        name = hashlib.sha256(attempt.lasting_name(f"fork{sha}").encode()).hexdigest()[:8]
+        ws = Workspace(name, build.repo.name, sha)
         if not await mirror.is_plain(sha):
             layers = attempt.next_layers()
             checkout = Checkout(build.repo.id, build.run_id, ws.id, sha, None, build.repo.clone_url, GIT_OBJECTS)

@@ -65,7 +65,7 @@ class Fork:
         await self._fetch_links(top, 0, submodules)
         if not top.inner and not top.links.large_files:
             return None
-        layer = f"runs/{checkout.run_id}/{checkout.workspace}/fork{secrets.token_hex(6)}"
+        layer = f"{checkout.folder}/fork{secrets.token_hex(6)}"
         await in_thread(lambda: self._write(top, work / layer))
         return layer
 
@@ -88,7 +88,7 @@ class Fork:
             needs.modules.setdefault(name, set()).add(module.sha)
             part.inner[module.name] = _Part(self._mirror.module(name), origin, module.sha, part.path / module.path)
         await self._mirror.keep_with(self._kept_with, needs)
-        if links.large_files:
+        if await in_thread(lambda: not all(self._store.has(file.pointer) for file in links.large_files)):
             async with self._mirror.fetching_lfs:
                 await fetch_objects(part.origin, links.lfs_url, links.large_files, self._store)
         try:

@@ -102,7 +102,6 @@ class Mirror:
         async with self._changing_needs:
             kept, self._recent = {*shas, *self._recent}, set()
             needs = await in_thread(lambda: pruning.drop_unneeded(self.path, kept))
-            self._modules = {name: module for name, module in self._modules.items() if name in needs.modules}
         async with self._fetching, self._pruning:
             kept |= needs.commits | self._recent
             if await in_thread(lambda: pruning.drop_pins(self._open(), kept)):
