@@ -10,6 +10,8 @@ from ci_service.workspaces.disk import remove_tree
 from tests.support.services import InProcess, InThread
 from tests.support.users import as_ordinary_user
 
+pytest_plugins = ["tests.support.git_fixtures"]
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -33,7 +33,7 @@ def test_a_generated_webhook_secret_is_returned_once(service):
     [
         ({"name": "no-owner"}, "owner/name"),
         ({"name": "../.."}, "owner/name"),
-        ({"clone_url": "git@github.test:a/b.git"}, "must be an https://"),
+        ({"clone_url": "ftp://github.test/a/b.git"}, "must be an https://"),
         ({"clone_url": "https://user:hunter2@github.test/a/b"}, "must not hold credentials"),
         ({"clone_url": "/no/such/folder"}, "not a folder"),
         ({"clone_url": "/" + "a" * 300}, "not a folder"),

@@ -8,7 +8,7 @@ from ci_service.ci.artifacts import Artifacts
 from ci_service.ci.builds import BuildRecord, add_child, find_build, update_build
 from ci_service.ci.commands import Commands, Machine
 from ci_service.ci.comments import Comments, PullRequests
-from ci_service.ci.repos import origin_of
+from ci_service.ci.origins import Origins
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.secrets import SecretStore
 from ci_service.ci.step_files import StepFiles
@@ -18,7 +18,6 @@ from ci_service.engine.bindings import Host
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.stretch import Stretch
 from ci_service.errors import Invalid
-from ci_service.forges.forge import Forge
 from ci_service.workspaces.mirror import Commit
 from dynwf import WorkflowEvent
 
@@ -57,10 +56,10 @@ class Pipelines:
         machine: Machine,
         secrets: SecretStore,
         comments: Comments,
-        forge: Forge | None,
+        origins: Origins,
     ) -> None:
         self._database, self._loader, self._machine, self._workspaces = database, loader, machine, machine.workspaces
-        self._secrets, self._comments, self._forge, self._settings = secrets, comments, forge, machine.settings
+        self._secrets, self._comments, self._origins, self._settings = secrets, comments, origins, machine.settings
 
     async def load_runner(self, context: LoadContext) -> Runner:
         run_id = context.instance_id
@@ -68,7 +67,7 @@ class Pipelines:
         if build is None:
             raise RunFailed("the run belongs to no repo")
         mirror = self._workspaces.mirror(build.repo.id)
-        commit = await mirror.commit(origin_of(build.repo, self._forge), build.sha, build.ref)
+        commit = await mirror.commit(self._origins.of(build.repo), build.sha, build.ref)
         self._workspaces.get_ready(build.repo.id, commit.sha)
         if not build.sha_is_commit or commit.sha != build.sha:
             await self._database.write(lambda tx: update_build(tx, run_id, sha=commit.sha, sha_is_commit=True))
@@ -92,7 +91,7 @@ class Pipelines:
         files = StepFiles(build, self._workspaces)
         commands = Commands(build, self._machine, files, RunSecrets(build, self._secrets), _no_docker)
         bindings = {
-            "artifacts": Artifacts(build, self._workspaces, origin_of(build.repo, self._forge)),
+            "artifacts": Artifacts(build, self._workspaces, self._origins.of(build.repo)),
             "github": PullRequests(build, self._comments),
             "workflows": wrap_workflow_binding(
                 {"repo": build.repo.id},

@@ -2,7 +2,7 @@
 
 import os
 import socket
-from ipaddress import IPv4Network
+from ipaddress import IPv4Address, IPv4Network
 
 import psutil
 
@@ -17,15 +17,28 @@ MTU = 65520
 _DENIED = ("169.254.0.0/16", "224.0.0.0/4", "168.63.129.16/32", "100.100.100.200/32")
 
 
-def network_script(settings: Settings) -> str:
-    """Input for `ip -batch`. The most specific route wins, and a command has no right to change any."""
+def _denied(settings: Settings) -> list[IPv4Network]:
     own = {
         IPv4Network(address.address)
         for addresses in psutil.net_if_addrs().values()
         for address in addresses
         if address.family == socket.AF_INET
     }
-    denied = [*_DENIED, *sorted(network for network in own if not network.is_loopback), *settings.network_deny]
+    return [*map(IPv4Network, _DENIED), *sorted(each for each in own if not each.is_loopback), *settings.network_deny]
+
+
+def may_reach(settings: Settings, address: IPv4Address) -> bool:
+    """The rule of `network_script`, for a connection that the service makes at a commit's request."""
+
+    def closest(networks: list[IPv4Network]) -> int:
+        return max((network.prefixlen for network in networks if address in network), default=-1)
+
+    means_this_machine = address.is_loopback or address.packed[0] == 0
+    return not means_this_machine and closest(settings.network_allow) >= closest(_denied(settings))
+
+
+def network_script(settings: Settings) -> str:
+    """Input for `ip -batch`. The most specific route wins, and a command has no right to change any."""
     return "\n".join(
         [
             "link set lo up",
@@ -33,7 +46,7 @@ def network_script(settings: Settings) -> str:
             f"link set tap0 mtu {MTU} up",
             f"address add {_ADDRESS} dev tap0",
             f"route add default via {_GATEWAY}",
-            *(f"route replace prohibit {network}" for network in denied),
+            *(f"route replace prohibit {network}" for network in _denied(settings)),
             *(f"route replace {network} via {_GATEWAY}" for network in settings.network_allow),
             "",
         ]

@@ -11,6 +11,7 @@ from ci_service.ci.commands import Machine
 from ci_service.ci.comments import Comments
 from ci_service.ci.executions import Executions
 from ci_service.ci.housekeeping import keep_house
+from ci_service.ci.origins import Origins
 from ci_service.ci.pipeline import Pipelines
 from ci_service.ci.reports import Reports
 from ci_service.ci.repos import Repos
@@ -44,6 +45,7 @@ class Service:
     triggers: Triggers
     tenants: Registry
     hosting: Hosting
+    workspaces: Workspaces
 
 
 @asynccontextmanager
@@ -71,12 +73,13 @@ async def open_service(
         vault = Vault(secret_key(settings))
         repos, secrets = Repos(engine, vault, workspaces), SecretStore(database, vault, engine.clock)
         await database.read(lambda tx: repos.webhook_secrets(tx, None))  # A wrong key stops the start.
+        origins = Origins(vault, forge, settings)
         reports, comments = Reports(engine, forge), Comments(forge, vault)
         engine.lifecycle.listen(reports.on_transition)
         backends, caches = Backends(sandbox), CacheStore(engine, workspaces)
         executions = Executions(engine, Views(workspaces), backends)
         machine = Machine(settings, workspaces, backends, executions, caches, FairSlots(settings.slots))
-        pipelines = Pipelines(database, platform.loader, machine, secrets, comments, forge)
+        pipelines = Pipelines(database, platform.loader, machine, secrets, comments, origins)
         tenants = Registry(engine)
         hosting = Hosting(platform, tenants)
 
@@ -85,5 +88,16 @@ async def open_service(
 
         loops = reports.run(), executions.clear_away(), executions.watch_disk(), keep_house(engine, workspaces, caches)
         await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
-        triggers = Triggers(platform, repos, workspaces, forge)
-        yield Service(settings, AdminToken.load(settings), platform, engine, repos, secrets, triggers, tenants, hosting)
+        triggers = Triggers(platform, repos, workspaces, origins)
+        yield Service(
+            settings,
+            AdminToken.load(settings),
+            platform,
+            engine,
+            repos,
+            secrets,
+            triggers,
+            tenants,
+            hosting,
+            workspaces,
+        )

@@ -7,11 +7,14 @@ from pathlib import Path
 from ci_service.workspaces.disk import Owner, publish
 
 # The index's stat data comes from the base, and an overlay shows other inodes and change times.
+# `fork.config` is there only if the checkout step has added submodules or LFS files.
 _CONFIG = """\
 [core]
 	repositoryformatversion = 0
 	checkStat = minimal
 	trustctime = false
+[include]
+	path = fork.config
 [gc]
 	auto = 0
 [remote "origin"]
