@@ -7,6 +7,7 @@ import time
 import pytest
 
 from tests.support.projects import pipeline
+from tests.support.waiting import wait_for
 
 SNAPSHOT = (
     "git status --porcelain; git diff-index HEAD; find . -path ./.git -prune -o -printf '%p %y %m %l\\n' | sort; cat a*"
@@ -173,3 +174,19 @@ def test_origin_follows_a_push_of_a_known_commit(service):
     project.push("refs/heads/feature").output()
     project.git("branch", "--force", "main")
     assert project.push().output() == f"{sha}\n"
+
+
+def test_an_idle_repos_worktrees_go_but_not_what_a_parked_run_needs(start):
+    service = start()
+    project = service.project(
+        'await step.run("a", ws, "cp n m")\nawait step.wait_for_event("go", type="go", timeout="1 year")\n'
+        + _shell("cat m n")
+    )
+    root = project.sha
+    project.commit(files={"n": "1"})
+    run = project.push().parked()
+    project.git("reset", "--hard", root)
+    project.push().error()
+    service.clock.skip(8 * 86400)
+    wait_for(lambda: not list(service.data.glob("work/repos/*/base*")))
+    assert run.send("go").output() == "11"

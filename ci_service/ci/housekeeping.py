@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.repos import SCOPE
-from ci_service.ci.tables import repos
+from ci_service.ci.tables import builds, repos
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs
 from ci_service.workspaces.store import Workspaces
@@ -29,6 +29,10 @@ async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore)
             await caches.remove_strays(older_than=time.time() - _HOUR)
             await _remove_stray_layers(engine, workspaces)
             for repo in await engine.database.rows(sa.select(repos.c.id)):
+                commits = await engine.database.rows(
+                    sa.select(builds.c.sha).distinct().where(builds.c.repo_id == repo.id)
+                )
+                await workspaces.mirror(repo.id).keep_only({row.sha for row in commits})
                 await workspaces.bases(repo.id).remove_unmoved(
                     engine.clock.now() - engine.settings.keep_files_days * _DAY
                 )

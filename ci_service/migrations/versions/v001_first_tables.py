@@ -15,6 +15,7 @@ def upgrade() -> None:
         sa.Column("folded_name", sa.String(), nullable=False),
         sa.Column("clone_url", sa.String(), nullable=False),
         sa.Column("webhook_secret", sa.LargeBinary(), nullable=False),
+        sa.Column("credentials", sa.LargeBinary(), nullable=True),
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
         sa.UniqueConstraint("folded_name"),
