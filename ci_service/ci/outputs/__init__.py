@@ -1,0 +1,1 @@
+"""What a run keeps of its commands' files: artifacts to download, and the results of tests."""
