@@ -15,9 +15,11 @@ lint: setup
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: setup
+bench:
+	@scripts/setup test
 	$(BIN)/python -m benchmarks.ci $(ARGS)
 	$(BIN)/python -m benchmarks.engine $(ARGS)
+	PATH="$(CURDIR)/.tools/pnpm/node_modules/.bin:$$PATH" $(BIN)/python -m benchmarks.heavy $(ARGS)
 
 setup:
 	@scripts/setup

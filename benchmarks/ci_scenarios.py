@@ -72,16 +72,16 @@ def _alternate(
 
 def _first_command(system: System, push: Push) -> float:
     sent, run = system.build(push)
-    return _clock(system, run, "first", push) - sent
+    return printed_time(system, run, "first", push) - sent
 
 
 def _step_cost(system: System, push: Push) -> float:
     _, run = system.build(push)
     # The end of the first clock step and the start of the last add up to one more step.
-    return (_clock(system, run, "last", push) - _clock(system, run, "first", push)) / (TRUE_STEPS + 1)
+    return (printed_time(system, run, "last", push) - printed_time(system, run, "first", push)) / (TRUE_STEPS + 1)
 
 
-def _clock(system: System, run: str, step: str, push: Push) -> float:
+def printed_time(system: System, run: str, step: str, push: Push) -> float:
     """The time that a `CLOCK` step printed, provided that it saw the pushed commit's files."""
     output = system.output(run, step)
     if output.split()[1:] != [push.marker]:
@@ -131,7 +131,7 @@ def _wake(dynwf: Dynwf, run: str, push: Push) -> float:
     sent = time.time()
     dynwf.approve(run)
     dynwf.wait(run)
-    return _clock(dynwf, run, "deploy", push) - sent
+    return printed_time(dynwf, run, "deploy", push) - sent
 
 
 def reads(bench: Bench) -> list[Row]:

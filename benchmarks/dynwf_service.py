@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,10 @@ def pipeline(commands: Commands, *, approve_before: str | None = None) -> str:
         if name == approve_before:
             lines.append('await step.wait_for_event("approval", type="approval")')
         lines.append(f"await step.run({name!r}, ws, {argv!r})")
+    return after_checkout(*lines)
+
+
+def after_checkout(*lines: str) -> str:
     return PIPELINE + "".join(f"        {line}\n" for line in lines)
 
 
@@ -52,11 +57,18 @@ class Dynwf:
         body = {"name": repo.name, "clone_url": str(repo.path), "webhook_secret": self._secret}
         checked(self.http.post("/api/v1/repos", json=body))
 
+    def set_secret(self, repo: Repo, name: str, value: str) -> None:
+        checked(self.http.put(f"/api/v1/repos/{repo.name}/secrets/{name}", json={"value": value}))
+
     def build(self, push: Push) -> tuple[float, str]:
+        sent, run = self.send(push)
+        self.wait(run)
+        return sent, run
+
+    def send(self, push: Push) -> tuple[float, str]:
         sent, response = deliver(self.http, "/webhooks/github", push, self._secret)
         if (run := response.json()["run_id"]) is None:
             raise BenchmarkError(f"dynwf started no run for {push.repo}: {response.text}")
-        self.wait(run)
         return sent, run
 
     def output(self, run: str, step: str) -> str:
@@ -78,18 +90,26 @@ class Dynwf:
 
     def is_parked(self, run: str) -> bool:
         """Whether the run waits at its approval, rather than for a slot on the way there."""
-        found = self._get(run)
+        found = self.get(run)
         steps = {step["name"]: step["status"] for step in found["steps"]}
         return bool(found["status"] == steps.get("approval") == "waiting")
 
     def wait(self, run: str) -> None:
-        wait_for(f"dynwf's run {run} to complete", lambda: self._get(run)["status"] == "complete")
+        wait_for(f"dynwf's run {run} to complete", lambda: self.get(run)["status"] == "complete")
 
-    def _get(self, run: str) -> Any:
+    def step(self, run: str, name: str) -> Any:
+        return next(step for step in self.get(run)["steps"] if step["name"] == name)
+
+    def get(self, run: str) -> Any:
         found = checked(self.http.get(f"/api/v1/runs/{run}")).json()
         if found["status"] in {"errored", "terminated"}:
             raise BenchmarkError(f"dynwf's run {run} ended {found['status']}: {found['error']}")
         return found
+
+
+def seconds(moment: str) -> float:
+    """A time from the API, as `time.time` would give it."""
+    return datetime.fromisoformat(moment).timestamp()
 
 
 def database(home: Path) -> Path:
@@ -97,13 +117,13 @@ def database(home: Path) -> Path:
 
 
 @contextmanager
-def start_dynwf(home: Path) -> Iterator[Dynwf]:
+def start_dynwf(home: Path, **variables: str) -> Iterator[Dynwf]:
     """Carries on with the data in `home`, if it has any."""
     home.mkdir(parents=True, exist_ok=True)
     port, token = free_port(), secrets.token_hex()
     # The caller's own settings could point the benchmark at a real database or forge.
     env = {name: value for name, value in os.environ.items() if not name.startswith("DYNWF_")}
-    env["DYNWF_ADMIN_TOKEN"] = token
+    env |= {"DYNWF_ADMIN_TOKEN": token, **variables}
     program = Path(sys.executable).with_name("dynwf")
     argv: list[str | Path] = [program, "serve", "--data", home / "data", "--port", str(port)]
     with connect(port, {"Authorization": f"Bearer {token}"}) as http:

@@ -23,12 +23,14 @@ class Push:
     after: str
     paths: list[str]
     marker: str
+    ref: str
 
 
 class Repo:
     """A bare origin of source-like files, with a median size near 4 KB and a long tail, up to five folders deep."""
 
-    def __init__(self, root: Path, name: str, *, files: int, pipeline: str) -> None:
+    def __init__(self, root: Path, name: str, *, files: int, pipeline: str, project: Path | None = None) -> None:
+        """`project` is a folder whose files it holds too."""
         self.name = f"benchmark/{name}"
         self.path = root / f"{name}.git"
         self._head = "0" * 40
@@ -47,31 +49,38 @@ class Repo:
 
         self.path.mkdir(parents=True)
         self._git("init", "--bare", "--initial-branch=main")
-        self._commit({".dynwf/ci.py": pipeline} | {path: self._source() for path in self._sources})
+        found = sorted(project.rglob("*")) if project else []
+        given = {os.path.relpath(path, project): path.read_bytes() for path in found if path.is_file()}
+        self._commit(
+            given | {".dynwf/ci.py": pipeline.encode()} | {path: self._source() for path in self._sources}, REF
+        )
 
-    def push(self) -> Push:
+    def push(self, ref: str = REF) -> Push:
         """Add a commit that rewrites three source files and the marker."""
-        return self._commit({path: self._source() for path in self._random.sample(self._sources, 3)})
+        changed = self._random.sample(self._sources, min(3, len(self._sources)))
+        return self._commit({path: self._source() for path in changed}, ref)
 
-    def _source(self) -> str:
+    def _source(self) -> bytes:
         length = min(int(self._random.lognormvariate(4.5, 1.2)) + 1, 10_000)
-        return "".join(self._random.choices(self._lines, k=length))
+        return "".join(self._random.choices(self._lines, k=length)).encode()
 
-    def _commit(self, files: dict[str, str]) -> Push:
+    def _commit(self, files: dict[str, bytes], ref: str) -> Push:
         self._commits += 1
         marker = f"commit-{self._commits}"
-        files = files | {MARKER: f"{marker}\n"}
-        stream = [
-            f"commit {REF}\ncommitter benchmark <benchmark@example.invalid> {1_700_000_000 + self._commits} +0000\n",
+        files = files | {MARKER: f"{marker}\n".encode()}
+        head = [
+            f"commit {ref}\ncommitter benchmark <benchmark@example.invalid> {1_700_000_000 + self._commits} +0000\n",
             f"data {len(marker)}\n{marker}\n",
             f"from {self._head}\n" if self._commits > 1 else "",
-            *(f"M 100644 inline {path}\ndata {len(text.encode())}\n{text}\n" for path, text in files.items()),
         ]
-        self._git("fast-import", "--quiet", stdin="".join(stream))
-        before, self._head = self._head, self._git("rev-parse", REF)
-        return Push(self.name, before, self._head, list(files), marker)
+        changes = (
+            b"M 100644 inline %b\ndata %d\n%b\n" % (path.encode(), len(data), data) for path, data in files.items()
+        )
+        self._git("fast-import", "--quiet", stdin="".join(head).encode() + b"".join(changes))
+        before, self._head = self._head, self._git("rev-parse", ref)
+        return Push(self.name, before, self._head, list(files), marker, ref)
 
-    def _git(self, *args: str, stdin: str = "") -> str:
+    def _git(self, *args: str, stdin: bytes = b"") -> str:
         env = {"PATH": os.environ["PATH"], "GIT_DIR": str(self.path), "GIT_CONFIG_NOSYSTEM": "1"}
-        done = subprocess.run(["git", *args], input=stdin.encode(), stdout=subprocess.PIPE, env=env, check=True)
+        done = subprocess.run(["git", *args], input=stdin, stdout=subprocess.PIPE, env=env, check=True)
         return done.stdout.decode().strip()

@@ -23,6 +23,12 @@ class Rate:
 
 
 @dataclass(frozen=True)
+class Size:
+    label: str
+    bytes: Mapping[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
 class Change:
     """One of dynwf's quantities, before and after some work."""
 
@@ -31,7 +37,7 @@ class Change:
     after: float
 
 
-Row = Timing | Rate | Change
+Row = Timing | Rate | Size | Change
 
 
 def p90(samples: Sequence[float]) -> float:
@@ -57,16 +63,18 @@ def _cells(row: Row, peers: Sequence[str]) -> list[str]:
         return [f"{row.before} → {row.after}"]
     if isinstance(row, Rate):
         # As seconds for each, so that the p90 and the ratio mean the same in every row.
-        seconds: Mapping[str, Sequence[float]] = {
+        costs: Mapping[str, Sequence[float]] = {
             name: [1 / rate for rate in rates] for name, rates in row.per_second.items()
         }
         show = _per_second
+    elif isinstance(row, Size):
+        costs, show = row.bytes, _mebibytes
     else:
-        seconds, show = row.seconds, _milliseconds
-    ours = seconds["dynwf"]
+        costs, show = row.seconds, _milliseconds
+    ours = costs["dynwf"]
     cells = [show(statistics.median(ours)), show(p90(ours))]
     for peer in peers:
-        if theirs := seconds.get(peer):
+        if theirs := costs.get(peer):
             median = statistics.median(theirs)
             cells += [show(median), show(p90(theirs)), f"{median / statistics.median(ours):.2f}x"]
         else:
@@ -76,6 +84,10 @@ def _cells(row: Row, peers: Sequence[str]) -> list[str]:
 
 def _milliseconds(seconds: float) -> str:
     return f"{seconds * 1000:.{2 if seconds < 0.01 else 1}f} ms"
+
+
+def _mebibytes(size: float) -> str:
+    return f"{size / 2**20:.1f} MiB"
 
 
 def _per_second(seconds: float) -> str:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 
 import httpx
 
-from benchmarks.repos import REF, Push
+from benchmarks.repos import Push
 from benchmarks.server import checked
 
 
@@ -28,7 +28,7 @@ def deliver(http: httpx.Client, route: str, push: Push, secret: str) -> tuple[fl
         "removed": [],
     }
     payload = {
-        "ref": REF,
+        "ref": push.ref,
         "before": push.before,
         "after": push.after,
         "repository": {
