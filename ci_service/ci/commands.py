@@ -15,6 +15,7 @@ from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.command_options import Options
 from ci_service.ci.command_results import report_failure
 from ci_service.ci.executions import Executions
+from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.step_files import StepFiles
 from ci_service.engine.attempt import Attempt
@@ -48,6 +49,7 @@ class Machine:
     executions: Executions
     caches: CacheStore
     slots: FairSlots
+    outputs: Outputs
 
 
 @dataclass
@@ -100,10 +102,24 @@ class Commands:
             result, limit = await self._result(call)
         (kept if result.ok or not options.check else attempt.failed_layers).extend(result._layers)
         attempt.ran_command(cached=result.cached)
-        # The command's layers are sealed here, whether it passed, failed or came from the cache.
+        if options.artifacts or options.junit:
+            await self._collect(call, result)
         if not result.ok:
             report_failure(attempt, command, options, request.limits, result, limit)
         return result
+
+    async def _collect(self, call: _Call, result: CommandResult) -> None:
+        async with self._workspaces.reading(call.checkout, [*call.stack, *result._layers]) as files:
+            await self._machine.outputs.collect(
+                call.attempt,
+                self._build,
+                files,
+                sha=call.checkout.sha,
+                artifacts=call.options.artifacts,
+                junit=call.options.junit,
+                ok=result.ok,
+                masked=await self._secrets.masked(),
+            )
 
     async def _result(self, call: _Call) -> tuple[CommandResult, str | None]:
         attempt = call.attempt

@@ -12,6 +12,8 @@ from ci_service.ci.comments import Comments
 from ci_service.ci.executions import Executions
 from ci_service.ci.housekeeping import keep_house
 from ci_service.ci.origins import Origins
+from ci_service.ci.outputs.collecting import Outputs
+from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
 from ci_service.ci.reports import Reports
 from ci_service.ci.repos import Repos
@@ -46,6 +48,7 @@ class Service:
     tenants: Registry
     hosting: Hosting
     workspaces: Workspaces
+    artifacts: ArtifactStore
 
 
 @asynccontextmanager
@@ -78,7 +81,11 @@ async def open_service(
         engine.lifecycle.listen(reports.on_transition)
         backends, caches = Backends(sandbox), CacheStore(engine, workspaces)
         executions = Executions(engine, Views(workspaces), backends)
-        machine = Machine(settings, workspaces, backends, executions, caches, FairSlots(settings.slots))
+        artifacts = ArtifactStore(engine, work)
+        engine.runs.on_files_unneeded(artifacts.forget_run)
+        machine = Machine(
+            settings, workspaces, backends, executions, caches, FairSlots(settings.slots), Outputs(artifacts)
+        )
         pipelines = Pipelines(database, platform.loader, machine, secrets, comments, origins)
         tenants = Registry(engine)
         hosting = Hosting(platform, tenants)
@@ -86,7 +93,13 @@ async def open_service(
         async def load_runner(context: LoadContext) -> Runner:
             return await (pipelines if "repo" in context.metadata else hosting).load_runner(context)
 
-        loops = reports.run(), executions.clear_away(), executions.watch_disk(), keep_house(engine, workspaces, caches)
+        loops = (
+            reports.run(),
+            executions.clear_away(),
+            executions.watch_disk(),
+            keep_house(engine, workspaces, caches),
+            artifacts.clear_away(),
+        )
         await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
         triggers = Triggers(platform, repos, workspaces, origins)
         yield Service(
@@ -100,4 +113,5 @@ async def open_service(
             tenants,
             hosting,
             workspaces,
+            artifacts,
         )
