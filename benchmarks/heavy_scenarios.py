@@ -8,6 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
+from tests.support.docker import BUSYBOX, DockerEngine
 
 from benchmarks.bench import Bench
 from benchmarks.by_hand import PLAIN, disk_used, need, timed
@@ -17,7 +18,6 @@ from benchmarks.packages import QUIETLY, npm_project
 from benchmarks.repos import Push, Repo
 from benchmarks.table import Change, Rate, Row, Size, Timing
 from benchmarks.waiting import BenchmarkError
-from tests.support.docker import BUSYBOX, DockerEngine
 
 FORKS = 20
 DOCKER_STEPS = 3
@@ -70,25 +70,33 @@ def pnpm(bench: Bench) -> list[Row]:
     need("pnpm")
     source, branch = (PNPM_FIXTURE / ".dynwf/ci.py").read_text(), "refs/heads/feature"
     copy = shutil.copytree(PNPM_FIXTURE, bench.home / "copy", ignore=shutil.ignore_patterns("node_modules", "dist"))
-    repo = Repo(bench.home, "pnpm", files=2, pipeline=source, project=copy)
+    cached = source.replace('["pnpm", "install"]', '["pnpm", "install"], inputs=["package.json", "pnpm-lock.yaml"]')
+    repos = {
+        label: Repo(bench.home, name, files=2, pipeline=text, project=copy)
+        for name, label, text in (("pnpm", "as it is", source), ("cached", "with `inputs=`", cached))
+    }
     scripts = ["pnpm lint", "pnpm test", "pnpm build"]
     timed(copy, "; ".join(["pnpm install --store-dir ../store", *scripts]))
-    ours, in_turn, at_once = [], [], []
+    ours: dict[str, list[float]] = {label: [] for label in repos}
+    by_hand: dict[str, list[float]] = {"in turn": [], "at once": []}
     with start_dynwf(bench.home / "dynwf") as dynwf:
-        dynwf.add(repo)
-        for _ in range(WARM_UPS):
-            dynwf.build(repo.push(branch))
+        for repo in repos.values():
+            dynwf.add(repo)
+            for _ in range(WARM_UPS):
+                dynwf.build(repo.push(branch))
         for _ in range(bench.rounds):
-            push = repo.push(branch)
+            for label, repo in repos.items():
+                push = repo.push(branch)
+                bench.machine.settle()
+                sent, run = dynwf.build(push)
+                ours[label].append(seconds(dynwf.get(run)["finished_at"]) - sent)
             bench.machine.settle()
-            sent, run = dynwf.build(push)
-            ours.append(seconds(dynwf.get(run)["finished_at"]) - sent)
-            bench.machine.settle()
-            in_turn.append(timed(copy, "; ".join(scripts)))
-            at_once.append(timed(copy, *scripts))
+            by_hand["in turn"].append(timed(copy, "; ".join(scripts)))
+            by_hand["at once"].append(timed(copy, *scripts))
     return [
-        Timing("pnpm, webhook to green; plain lints, tests, builds in turn", {dynwf.name: ours, PLAIN: in_turn}),
-        Timing("pnpm, webhook to green; plain does the three at once", {dynwf.name: ours, PLAIN: at_once}),
+        Timing(f"pnpm {label}, webhook to green; plain runs the scripts {how}", {dynwf.name: times, PLAIN: plain})
+        for label, times in ours.items()
+        for how, plain in by_hand.items()
     ]
 
 

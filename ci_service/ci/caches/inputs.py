@@ -6,6 +6,7 @@ import os
 import stat
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 
 from ci_service.ci.caches.store import Access, CacheStore
@@ -63,11 +64,16 @@ class Inputs:
 
 
 def _digest(path: str) -> tuple[int, str]:
-    mode = os.lstat(path).st_mode
-    if stat.S_ISREG(mode):
-        with open(path, "rb") as file:
-            return mode, hashlib.file_digest(file, "sha256").hexdigest()
+    status = os.lstat(path)
+    if stat.S_ISREG(mode := status.st_mode):
+        return mode, _file_digest(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
     return mode, os.readlink(path) if stat.S_ISLNK(mode) else str(is_opaque(path))
+
+
+@lru_cache(20_000)
+def _file_digest(path: str, version: tuple[int, ...]) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _layer_digest(layer: Path) -> object:

@@ -89,6 +89,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
+        "artifacts",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("step", sa.Integer(), nullable=False),
+        sa.Column("step_started_at", sa.Float(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("path", sa.String(), nullable=False),
+        sa.Column("source", sa.LargeBinary(), nullable=False),
+        sa.Column("kind", sa.String(), nullable=False),
+        sa.Column("mode", sa.Integer(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
+        sa.Column("modified_at", sa.Float(), nullable=False),
+        sa.Column("target", sa.LargeBinary(), nullable=True),
+        sa.Column("blob", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("artifacts_by_path", "artifacts", ["run_id", "path"], unique=False)
+    op.create_index("artifacts_by_run", "artifacts", ["run_id", "id"], unique=False)
+    op.create_table(
         "builds",
         sa.Column("run_id", sa.String(), nullable=False),
         sa.Column("repo_id", sa.Integer(), nullable=False),
@@ -235,6 +255,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id", "number"),
     )
     op.create_table(
+        "test_reports",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("step", sa.Integer(), nullable=False),
+        sa.Column("step_started_at", sa.Float(), nullable=False),
+        sa.Column("attempt", sa.Integer(), nullable=False),
+        sa.Column("path", sa.String(), nullable=False),
+        sa.Column("digest", sa.LargeBinary(), nullable=False),
+        sa.Column("complete", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("test_reports_by_step", "test_reports", ["run_id", "step"], unique=False)
+    op.create_table(
         "cache_uses",
         sa.Column("entry", sa.String(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
@@ -243,3 +278,22 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("entry", "run_id"),
     )
     op.create_index(op.f("ix_cache_uses_run_id"), "cache_uses", ["run_id"], unique=False)
+    op.create_table(
+        "test_results",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("report_id", sa.Integer(), nullable=False),
+        sa.Column("identity", sa.LargeBinary(), nullable=False),
+        sa.Column("suite", sa.String(), nullable=False),
+        sa.Column("classname", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("status", sa.String(), nullable=False),
+        sa.Column("rerun", sa.Boolean(), nullable=False),
+        sa.Column("duration", sa.Float(), nullable=True),
+        sa.Column("message", sa.String(), nullable=True),
+        sa.Column("file", sa.String(), nullable=True),
+        sa.Column("line", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(["report_id"], ["test_reports.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_test_results_report_id"), "test_results", ["report_id"], unique=False)
+    op.create_index("test_results_by_identity", "test_results", ["identity", "status"], unique=False)
