@@ -1,0 +1,1 @@
+"""The Docker back end: commands in containers, the services beside them, and images."""
