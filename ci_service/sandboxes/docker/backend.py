@@ -4,7 +4,7 @@ import asyncio
 import os
 import re
 import subprocess
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -17,6 +17,7 @@ from ci_service.sandboxes import spool
 from ci_service.sandboxes.backend import Command, Mount, Running
 from ci_service.sandboxes.docker import containers, pump
 from ci_service.sandboxes.docker.client import FOLDER_LABEL, SERVICE_LABEL, Client, EngineRefused, unless_gone
+from ci_service.sandboxes.docker.image_store import ImageStore
 from ci_service.sandboxes.docker.networks import PROCESS_LABEL, Network, Networks
 from ci_service.sandboxes.docker.running import Container, launch, pump_gone
 from ci_service.sandboxes.docker.sidecars import start_sidecar
@@ -32,17 +33,18 @@ _HOST_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,62}")
 class Docker:
     def __init__(self, settings: Settings, work: Path, host: str | None = None) -> None:
         self._settings, self._work, self._tools = settings, work, Tools()
-        self.client = Client(work, host)
-        self.networks = Networks(self.client, self._tools, settings)
+        self._client = Client(work, host)
+        self._networks = Networks(self._client, self._tools, settings)
+        self.images = ImageStore(self._client, self._networks, settings.command_memory_bytes)
         self._borrowed: dict[str, Network] = {}
 
     async def close(self) -> None:
         """Commands go on running."""
-        await self.networks.close()
-        await self.client.close()
+        await self._networks.close()
+        await self._client.close()
 
     async def start(self, command: Command, mount: Mount) -> Running:
-        folder, name = self._work / mount.folder, self.client.name_for(mount.folder)
+        folder, name = self._work / mount.folder, self._client.name_for(mount.folder)
         for service in command.services:
             if not _HOST_NAME.fullmatch(service):
                 raise Invalid(f"a service's name must be usable as a host name, unlike {service!r:.200}")
@@ -50,7 +52,7 @@ class Docker:
             network = await self._surround(command, mount.folder)
             labels, env = self._labels(mount.folder), self._settings.command_env
             config = containers.command_config(command, mount, self._work, env, labels, network)
-            await self.client.call(lambda api: launch(api, name, config, folder, command.limits.log_bytes))
+            await self._client.call(lambda api: launch(api, name, config, folder, command.limits.log_bytes))
         except Exception as error:
             with suppress(SetupError):
                 await self.remove(mount.folder)
@@ -62,7 +64,7 @@ class Docker:
     async def attach(self, folder: str) -> Running | None:
         if not (self._work / folder / _MARK).exists():
             return None
-        if (self._work / folder / pump.ALIVE).exists() and await self.client.call(partial(self._began, folder)):
+        if (self._work / folder / pump.ALIVE).exists() and await self._client.call(partial(self._began, folder)):
             return self._running(folder)
         await self.remove(folder)
         # So that the command can be started here after all.
@@ -76,55 +78,56 @@ class Docker:
             holders = (mark := self._work / folder / _MARK).read_text().split()
         except FileNotFoundError:
             return
-        await asyncio.gather(*map(self.client.remove, await self._containers_of(folder)))
+        await asyncio.gather(*map(self._client.remove, await self._containers_of(folder)))
         await self._hand_over(folder)
         mark.unlink(missing_ok=True)
         if network := self._borrowed.pop(folder, None):
-            await self.networks.give_back(network)
+            await self._networks.give_back(network)
         else:
-            await asyncio.gather(*map(self.client.remove, holders))
+            await asyncio.gather(*map(self._client.remove, holders))
 
-    async def sweep(self, folders_in_use: Collection[str]) -> None:
+    async def sweep(self, folders_in_use: Callable[[], Collection[str]]) -> None:
         """Removes what this data folder's other commands, and its earlier processes, left in the engine."""
-        if not self.client.ever_used:
+        if not self._client.ever_used:
             return
-        ours = {"label": [f"{SERVICE_LABEL}={self.client.labels[SERVICE_LABEL]}"]}
-        found = await self.client.call(lambda api: api.containers(all=True, filters=dict(ours)))
-        marks = (self._work / folder / _MARK for folder in folders_in_use)
+        ours = {"label": [f"{SERVICE_LABEL}={self._client.labels[SERVICE_LABEL]}"]}
+        found = await self._client.call(lambda api: api.containers(all=True, filters=dict(ours)))
+        in_use = set(folders_in_use())  # Only now, or a command that has just started would be missing.
+        marks = (self._work / folder / _MARK for folder in in_use)
         needed = {holder for mark in marks if mark.exists() for holder in mark.read_text().split()}
         for container in found:
             labels = container["Labels"]
             if folder := labels.get(FOLDER_LABEL):
-                if folder in folders_in_use:
+                if folder in in_use:
                     continue
                 await self.remove(folder)
-            elif container["Id"] in needed or labels.get(PROCESS_LABEL) == self.networks.labels[PROCESS_LABEL]:
+            elif container["Id"] in needed or labels.get(PROCESS_LABEL) == self._networks.labels[PROCESS_LABEL]:
                 continue
-            await self.client.remove(container["Id"])
+            await self._client.remove(container["Id"])
 
         def remove_volumes(api: docker.APIClient) -> None:
             for volume in api.volumes({**ours, "dangling": True})["Volumes"] or ():
-                if volume["Labels"].get(FOLDER_LABEL) not in folders_in_use:
+                if volume["Labels"].get(FOLDER_LABEL) not in in_use:
                     with unless_gone():
                         api.remove_volume(volume["Name"])
 
-        await self.client.call(remove_volumes)
+        await self._client.call(remove_volumes)
 
     def _labels(self, folder: str) -> dict[str, str]:
-        return {**self.client.labels, FOLDER_LABEL: folder}
+        return {**self._client.labels, FOLDER_LABEL: folder}
 
     def _running(self, folder: str) -> Container:
-        return Container(self.client, self.client.name_for(folder), self._work / folder, partial(self._finish, folder))
+        return Container(self._client, self._client.name_for(folder), self._work / folder, partial(self._finish, folder))
 
     async def _surround(self, command: Command, folder: str) -> Network | None:
         """Gives the command its network, with its services ready there."""
         path = self._work / folder
-        await self.client.call(lambda _: None)  # With no engine, the folder gets no mark, and needs none to be removed.
+        await self._client.call(lambda _: None)  # With no engine, the folder gets no mark, and needs none to be removed.
         (path / _MARK).write_text("")
         if command.services:
-            networks = await self.networks.take_joined(1 + len(command.services), way_out=command.network)
+            networks = await self._networks.take_joined(1 + len(command.services), way_out=command.network)
         elif command.network:
-            networks = [await self.networks.take()]
+            networks = [await self._networks.take()]
             self._borrowed[folder] = networks[0]
         else:
             return None
@@ -135,15 +138,15 @@ class Docker:
             async with asyncio.TaskGroup() as starts:
                 for name, sidecar in command.services.items():
                     config = containers.sidecar_config(sidecar, command.limits, path, self._labels(folder), of_service[name])
-                    container = f"{self.client.name_for(folder)}-{name}"
-                    starts.create_task(start_sidecar(self.client, container, config, name, sidecar))
+                    container = f"{self._client.name_for(folder)}-{name}"
+                    starts.create_task(start_sidecar(self._client, container, config, name, sidecar))
         except ExceptionGroup as group:
             raise group.exceptions[0] from None
         return networks[0]
 
     def _began(self, folder: str, api: docker.APIClient) -> bool:
         try:
-            if api.inspect_container(name := self.client.name_for(folder))["State"]["Status"] != "created":
+            if api.inspect_container(name := self._client.name_for(folder))["State"]["Status"] != "created":
                 return True
         except NotFound:
             return True  # Someone has removed it, so it may have.
@@ -155,14 +158,14 @@ class Docker:
 
     async def _containers_of(self, folder: str) -> list[str]:
         labels = [f"{name}={value}" for name, value in self._labels(folder).items()]
-        found = await self.client.call(lambda api: api.containers(all=True, filters={"label": labels}))
+        found = await self._client.call(lambda api: api.containers(all=True, filters={"label": labels}))
         return [container["Id"] for container in found]
 
     async def _finish(self, folder: str) -> None:
         if len((self._work / folder / _MARK).read_text().split()) > 1:
-            command = self.client.name_for(folder)
-            found = await self.client.call(lambda api: api.containers(all=True, filters={"name": f"{command}-"}))
-            await asyncio.gather(*(self.client.remove(sidecar["Id"]) for sidecar in found))
+            command = self._client.name_for(folder)
+            found = await self._client.call(lambda api: api.containers(all=True, filters={"name": f"{command}-"}))
+            await asyncio.gather(*(self._client.remove(sidecar["Id"]) for sidecar in found))
         await self._hand_over(folder)
 
     async def _hand_over(self, folder: str) -> None:
@@ -188,6 +191,6 @@ class Docker:
             if api.wait(container)["StatusCode"]:
                 raise SetupError("the files that the container wrote could not be given to the service's user")
 
-        await self.client.call(chown)
+        await self._client.call(chown)
         with suppress(OSError):  # The disk may be full.
             (path / _HANDED_OVER).touch()

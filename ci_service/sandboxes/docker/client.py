@@ -4,7 +4,7 @@ import asyncio
 import hashlib
 import os
 import socket
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -69,7 +69,7 @@ class Client:
 
     async def events(
         self, path: str, query: Mapping[str, Any], headers: Mapping[str, str], body: IO[bytes] | None = None
-    ) -> AsyncIterator[dict[str, Any]]:
+    ) -> AsyncGenerator[dict[str, Any], None]:
         """The progress of a pull, a build or a push, which ends when this is closed.
 
         The SDK's own methods cannot be stopped, and add the credentials and proxies of the service's user.

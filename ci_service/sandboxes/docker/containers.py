@@ -14,19 +14,31 @@ from ci_service.sandboxes.docker.networks import Network
 _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"]
 _OPTIONS_LIMIT = 4096  # mount(2) silently cuts its options here.
 _LEAST_MEMORY = 6 * 1024 * 1024
-_BEST_SHELL = 'command -v bash >/dev/null && exec bash -eo pipefail -c "$1"; exec sh -ec "$1"'
+_BEST_SHELL = 'if command -v bash >/dev/null; then bash -eo pipefail -c "$1"; else sh -ec "$1"; fi'
+_FORKS = "refused-forks"
+# The engine keeps no count of refused forks, and the control group that does ends with the container.
+_SHELL_THEN_COUNT = f"""trap : TERM; {_BEST_SHELL}; code=$?
+for events in /sys/fs/cgroup/pids.events /sys/fs/cgroup/pids/pids.events; do
+    [ -r $events ] && read -r _ count <$events && [ "$count" != 0 ] && echo >/dev/{_FORKS}
+done
+exit $code"""
 _ENV = {
     "CI": "true",
     "HOME": HOME,
     # The workspace is not root's, which git would refuse.
     "GIT_CONFIG_PARAMETERS": "'safe.directory=*'",
+    "GIT_OPTIONAL_LOCKS": "0",
     "TINI_KILL_PROCESS_GROUP": "1",
 }
 
 
-def as_argv(command: Sequence[str] | str) -> list[str]:
+def as_argv(command: Sequence[str] | str, shell: str = _BEST_SHELL) -> list[str]:
     # With a trap, the shell outlives SIGTERM until the program that it runs has had its grace.
-    return ["sh", "-c", _BEST_SHELL, "sh", f"trap 'exit 143' TERM; {command}"] if isinstance(command, str) else [*command]
+    return ["sh", "-c", shell, "sh", f"trap 'exit 143' TERM; {command}"] if isinstance(command, str) else [*command]
+
+
+def forks_were_refused(folder: Path) -> bool:
+    return (folder / _FORKS).stat().st_size > 0
 
 
 def command_config(
@@ -36,11 +48,13 @@ def command_config(
     volume = {"NoCopy": True, "Labels": labels, "DriverConfig": {"Name": "local", "Options": overlay}}
     host = _host_config(command.limits, work / mount.folder, network)
     host["Mounts"].append({"Type": "volume", "Target": "/ci", "VolumeOptions": volume})
+    (forks := work / mount.folder / _FORKS).touch()
+    host["Mounts"].append(bind(forks, f"/dev/{_FORKS}", read_only=False))
     if mount.git_objects:
         host["Mounts"].append(bind(work / mount.git_objects, GIT_OBJECTS))
     return {
         "Image": command.image,
-        "Entrypoint": as_argv(command.argv),
+        "Entrypoint": as_argv(command.argv, _SHELL_THEN_COUNT),
         "User": "0:0",
         "WorkingDir": command.cwd,
         "Env": _variables({**_ENV, **env, **command.env}),

@@ -1,6 +1,5 @@
 """A command's container, from its start to its end."""
 
-import json
 import os
 import subprocess
 import sys
@@ -18,6 +17,7 @@ from ci_service.jail.helper import readable
 from ci_service.sandboxes.backend import CommandLost, Exit
 from ci_service.sandboxes.docker import pump
 from ci_service.sandboxes.docker.client import Client, attach, unless_gone
+from ci_service.sandboxes.docker.containers import forks_were_refused
 
 _PUMP = f"import sys; sys.path.append(sys.argv[3]); from {pump.__name__} import main; main()"
 
@@ -55,22 +55,19 @@ class Container:
 
     async def wait(self) -> Exit:
         await pump_gone(self._folder)
+        report = (self._folder / pump.REPORT).read_text().strip()
         try:
-            report = json.loads((self._folder / pump.REPORT).read_text())
-        except ValueError:
-            report = None
-        try:
-            state = await self._client.call(lambda api: self._end(api, kill=report is None))
+            state = await self._client.call(lambda api: self._end(api, kill=not report))
         except SetupError as error:
             raise CommandLost(str(error)) from None
         await self._finish()
         if state is None:
             raise CommandLost("the command's container was removed")
-        if report is None:
+        if not report:
             raise CommandLost("the process that held the container's output was killed")
-        if report["error"]:
-            raise SetupError(f"the command's output could not be stored: {report['error']}")
-        limit = "memory" if state["OOMKilled"] else "processes" if report["fork_refused"] else None
+        if report != pump.WHOLE:
+            raise SetupError(f"the command's output could not be stored: {report}")
+        limit = "memory" if state["OOMKilled"] else "processes" if forks_were_refused(self._folder) else None
         return Exit(state["ExitCode"], limit if state["ExitCode"] else None)
 
     async def signal(self, *, kill: bool) -> None:

@@ -13,8 +13,9 @@ import docker
 from docker.errors import NotFound
 
 from ci_service.jail.helper import find_program
+from ci_service.sandboxes.docker.references import INTERNAL
 
-REPOSITORY = "dynwf-internal/tools"
+_REPOSITORY = f"{INTERNAL}/tools"
 
 
 class Tools:
@@ -45,12 +46,12 @@ class Tools:
                 self._files = _with_libraries("ip") | _with_libraries("chown")
                 self._tag = hashlib.sha256(b"".join(map(Path.read_bytes, self._files.values()))).hexdigest()[:16]
             try:
-                api.inspect_image(name := f"{REPOSITORY}:{self._tag}")
+                api.inspect_image(name := f"{_REPOSITORY}:{self._tag}")
             except NotFound:
                 with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w", dereference=True) as tar:
                     for inside, path in self._files.items():
                         tar.add(path, inside, filter=lambda entry: entry.replace(mode=0o755, uid=0, gid=0))
-                api.import_image_from_data(archive.getvalue(), REPOSITORY, self._tag)
+                api.import_image_from_data(archive.getvalue(), _REPOSITORY, self._tag)
             return name
 
 

@@ -1,0 +1,92 @@
+"""The images that all runs share. The engine holds them side by side, so the right to each is checked here."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from weakref import WeakValueDictionary
+
+import sqlalchemy as sa
+
+from ci_service.ci.builds import BuildRecord
+from ci_service.ci.registries import Registries
+from ci_service.ci.registry_tables import private_images
+from ci_service.database import Database
+from ci_service.engine.tables import runs
+from ci_service.errors import SetupError
+from ci_service.sandboxes.docker.image_store import ImageStore, Login, Progress
+from ci_service.sandboxes.docker.references import Reference
+
+logger = logging.getLogger(__name__)
+
+
+class ImageLibrary:
+    def __init__(self, database: Database, store: ImageStore, registries: Registries) -> None:
+        self.store, self.registries, self._database = store, registries, database
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._removals: set[asyncio.Task[None]] = set()
+
+    async def close(self) -> None:
+        await asyncio.gather(*self._removals)
+
+    async def get(self, build: BuildRecord, reference: Reference, progress: Progress) -> str:
+        """Returns the id. One that came without credentials is anyone's, and is pulled only if it is missing."""
+        async with self._turn(reference):
+            image, private = await self.store.find(reference), await self._is_private(reference)
+            if image and not private:
+                return image.id
+            progress(f"pulling {reference}")
+            if login := await self.registries.for_pull(build, reference.host):
+                await self._set_private(reference, private=True)
+            try:
+                return (await self.store.pull(reference, login, progress)).id
+            except SetupError:
+                if login and not await self.store.find(reference):
+                    await self._set_private(reference, private=False)
+                raise
+
+    async def push(self, image: str, reference: Reference, login: Login, progress: Progress) -> str:
+        async with self._turn(reference):
+            # A crash would leave the name on this image.
+            was_private = await self._is_private(reference)
+            await self._set_private(reference, private=True)
+            before = await self.store.find(reference)
+            try:
+                return await self.store.push(image, reference, login, progress)
+            finally:
+                if before and not was_private and await self.store.find(reference) == before:
+                    await self._set_private(reference, private=False)
+
+    def forget_run(self, run_id: str) -> None:
+        async def remove() -> None:
+            try:
+                await self.store.remove_built(run_id)
+            except SetupError as error:
+                logger.warning("the images of run %s stay until the next sweep: %s", run_id, error)
+
+        self._removals.add(task := asyncio.create_task(remove()))
+        task.add_done_callback(self._removals.discard)
+
+    async def sweep(self) -> None:
+        """Removes the images of runs whose files went while the engine was away."""
+        if found := await self.store.runs_with_images():
+            kept = await self._database.rows(sa.select(runs.c.id).where(runs.c.id.in_(found), ~runs.c.files_expired))
+            for run_id in found - {row.id for row in kept}:
+                await self.store.remove_built(run_id)
+
+    @asynccontextmanager
+    async def _turn(self, reference: Reference) -> AsyncIterator[None]:
+        async with self._locks.setdefault(reference.repository, asyncio.Lock()):
+            yield
+
+    async def _is_private(self, reference: Reference) -> bool:
+        rows = await self._database.rows(
+            sa.select(private_images).where(private_images.c.repository == reference.repository)
+        )
+        # A pull by tag gives the image its digest as a second name.
+        return any(reference.is_digest or row.version == reference.version for row in rows)
+
+    async def _set_private(self, reference: Reference, *, private: bool) -> None:
+        row = {"repository": reference.repository, "version": reference.version}
+        changes = [private_images.delete().filter_by(**row), *([private_images.insert().values(row)] if private else [])]
+        await self._database.write(lambda tx: [tx.execute(change).rowcount for change in changes])

@@ -1,0 +1,115 @@
+"""Rewrites a Dockerfile so that every image in it is an id that the run has the right to.
+
+The engine would use any image that it holds, whoever pulled it. It is sent one plain line for each instruction,
+so it cannot read the file differently.
+"""
+
+import re
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+
+from ci_service.errors import Invalid
+
+_KEYWORDS = "ADD ARG CMD COPY ENTRYPOINT ENV EXPOSE FROM HEALTHCHECK LABEL MAINTAINER ONBUILD RUN SHELL STOPSIGNAL USER VOLUME WORKDIR"  # noqa: E501
+_DIRECTIVE = re.compile(r"#\s*([a-zA-Z][a-zA-Z0-9]*)\s*=\s*(.+?)\s*")
+_FLAG = re.compile(r"--[a-z-]+(=[\w:/@.,=${}+-]*)?", re.ASCII)
+_FROM = re.compile(r"(\S+)(?:\s+[Aa][Ss]\s+([A-Za-z][\w.-]*))?", re.ASCII)
+_ARG = re.compile(r"""(\w+)(?:=("[^"]*"|'[^']*'|\S*))?""")
+_VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::([-+])([^{}]*))?\}")
+
+
+async def pin_images(text: str, build_args: Mapping[str, str], resolve: Callable[[str], Awaitable[str]]) -> str:
+    escape, stages, variables = _escape_character(text), list[str](), dict[str, str]()
+    lines = [f"# escape={escape}"]
+
+    async def pinned(name: str) -> str:
+        return name if name == "scratch" or name.lower() in filter(None, stages) else await resolve(name)
+
+    for line in _instructions(text, escape):
+        keyword, flags, rest = _split(line)
+        if keyword == "ARG" and not stages:
+            for name, default in _ARG.findall(rest):
+                variables[name] = build_args.get(name, _expand(default.strip("\"'"), variables))
+        elif keyword == "FROM":
+            if not ((match := _FROM.fullmatch(rest)) and (base := _expand(match[1], variables).strip("\"'"))):
+                raise Invalid(f"`{line:.200}` in the Dockerfile names no image")
+            flags, rest = [], await pinned(base) + (f" AS {match[2]}" if match[2] else "")
+            stages.append((match[2] or "").lower())
+        elif keyword == "COPY":
+            for at, flag in enumerate(flags):
+                if flag.startswith("--from=") and not (source := flag.removeprefix("--from=")).isdigit():
+                    # A stage cannot copy from itself, so the engine would take its name for an image's.
+                    is_own = stages and source.lower() == stages[-1]
+                    flags[at] = f"--from={await (resolve if is_own else pinned)(source)}"
+        elif keyword == "ADD":
+            _check_add(rest)
+        elif keyword == "ONBUILD":
+            check_trigger(rest)
+        lines.append(" ".join([keyword, *flags, rest]))
+    if not stages:
+        raise Invalid("the Dockerfile has no FROM")
+    return "\n".join([*lines, ""])
+
+
+def check_trigger(instruction: str) -> None:
+    """One that `ONBUILD` leaves for a later build, where it cannot be rewritten."""
+    keyword, flags, rest = _split(instruction)
+    if keyword == "ADD":
+        _check_add(rest)
+    if any(flag.startswith("--from") for flag in flags):
+        raise Invalid(f"`ONBUILD {instruction:.200}` is not supported: it copies from another image")
+
+
+def _check_add(arguments: str) -> None:
+    # The engine itself would fetch a URL, from the machine's own network.
+    if re.search(r"[:$\\]", arguments):
+        raise Invalid(f"`ADD {arguments:.200}` may name a URL; download with RUN, or use COPY for files")
+
+
+def _escape_character(text: str) -> str:
+    for line in text.split("\n"):
+        if not (directive := _DIRECTIVE.fullmatch(line)):
+            break
+        if directive[1].lower() == "escape" and directive[2] == "`":
+            return "`"
+    return "\\"
+
+
+def _instructions(text: str, escape: str) -> Iterator[str]:
+    parts: list[str] = []
+    lines = [line.rstrip() for line in text.split("\n") if line.strip() and not line.lstrip().startswith("#")]
+    for line in [*lines, ""]:
+        parts.append(line.removesuffix(escape))
+        if not line.endswith(escape):
+            whole, parts = "".join(parts).strip(), []
+            if whole.endswith(escape):
+                raise Invalid(f"`{whole:.200}` in the Dockerfile ends in a stray {escape}")
+            if whole:
+                yield whole
+
+
+def _split(instruction: str) -> tuple[str, list[str], str]:
+    keyword, rest = _first_word(instruction)
+    if keyword.upper() not in _KEYWORDS.split():
+        raise Invalid(f"{keyword!r:.50} in the Dockerfile is not an instruction that the classic builder knows")
+    flags = []
+    while keyword.upper() in ("ADD", "COPY", "FROM", "ONBUILD") and rest.startswith("--"):
+        flag, rest = _first_word(rest)
+        if not _FLAG.fullmatch(flag):
+            raise Invalid(f"write the flag {flag!r:.200} in the Dockerfile without quotes or escapes")
+        flags.append(flag)
+    return keyword.upper(), flags, rest
+
+
+def _first_word(text: str) -> tuple[str, str]:
+    first, rest, *_ = [*text.split(None, 1), "", ""]
+    return first, rest
+
+
+def _expand(word: str, variables: Mapping[str, str]) -> str:
+    def value(match: re.Match[str]) -> str:
+        found = variables.get(match[1] or match[2], "")
+        if match[3] and bool(found) == (match[3] == "+"):
+            return _expand(match[4], variables)
+        return found
+
+    return _VARIABLE.sub(value, word)

@@ -1,0 +1,160 @@
+"""Pulls, builds, pushes and removes the engine's images. Who may do which is decided above it."""
+
+import base64
+import json
+import re
+import secrets
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import aclosing, suppress
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+import docker
+from docker.errors import NotFound
+
+from ci_service.sandboxes.docker.client import Client, EngineRefused, unless_gone
+from ci_service.sandboxes.docker.networks import Networks
+from ci_service.sandboxes.docker.references import INTERNAL, Reference
+
+DOCKERFILE = ".dynwf.Dockerfile"
+"""Its name in a build's context."""
+
+Progress = Callable[[str], None]
+
+_STEP_DONE = re.compile(r" ---> ([0-9a-f]{12})\n")
+_CUT_OFF = "the connection to the Docker engine was cut"
+
+
+@dataclass(frozen=True)
+class Login:
+    username: str
+    password: str = field(repr=False)
+
+
+@dataclass(frozen=True)
+class LocalImage:
+    id: str
+    triggers: list[str]
+    """Its `ONBUILD` instructions."""
+
+
+class ImageStore:
+    def __init__(self, client: Client, networks: Networks, memory: int) -> None:
+        self._client, self._networks, self._memory = client, networks, memory
+        self._built = f"{INTERNAL}/{client.name_for('images')}"
+
+    async def find(self, name: Reference | str) -> LocalImage | None:
+        def inspect(api: docker.APIClient) -> LocalImage | None:
+            try:
+                image = api.inspect_image(str(name))
+            except NotFound:
+                return None
+            return LocalImage(image["Id"], (image.get("Config") or {}).get("OnBuild") or [])
+
+        return await self._client.call(inspect)
+
+    async def find_built(self, run_id: str, key: str) -> LocalImage | None:
+        return await self.find(f"{self._built}/{run_id}:{key}")
+
+    async def keep_built(self, run_id: str, key: str, image: str) -> None:
+        await self._client.call(lambda api: api.tag(image, f"{self._built}/{run_id}", key))
+
+    async def pull(self, reference: Reference, login: Login | None, progress: Progress) -> LocalImage:
+        query = {"fromImage": reference.repository, "tag": reference.version}
+        statuses = await self._transfer("/images/create", query, reference, login, progress)
+        if not (any(status.startswith("Status:") for status in statuses) and (image := await self.find(reference))):
+            raise EngineRefused(_CUT_OFF)
+        return image
+
+    async def push(self, image: str, reference: Reference, login: Login, progress: Progress) -> str:
+        """Returns the digest. The engine pushes only by name, so the name is the image's until then."""
+        before = await self.find(reference)
+
+        def restore(api: docker.APIClient) -> None:
+            if before:
+                api.tag(before.id, reference.repository, reference.version)
+            else:
+                with unless_gone():
+                    api.remove_image(str(reference))
+
+        try:
+            await self._client.call(lambda api: api.tag(image, reference.repository, reference.version))
+            path, query = f"/images/{reference.repository}/push", {"tag": reference.version}
+            statuses = await self._transfer(path, query, reference, login, progress)
+        finally:
+            await self._client.call(restore)
+        if not (digest := re.search(r"digest: (sha256:\w+)", "\n".join(statuses))):
+            raise EngineRefused(_CUT_OFF)
+        return digest[1]
+
+    async def build(
+        self, run_id: str, context: IO[bytes], arguments: Mapping[str, str], output: Callable[[str], Awaitable[None]]
+    ) -> str:
+        """Returns the id. What the build leaves, even if it fails, goes with the run's other images."""
+        network, key, latest = await self._networks.take(), secrets.token_hex(8), None
+        query = {
+            "t": f"{self._built}/{run_id}:{key}",
+            "dockerfile": DOCKERFILE,
+            "buildargs": json.dumps(dict(arguments)),
+            "networkmode": network.mode,
+            "forcerm": 1,
+            "memory": self._memory,
+            "memswap": self._memory,
+        }
+        events = self._client.events("/build", query, {"Content-Type": "application/x-tar"}, context)
+        try:
+            async with aclosing(events):
+                async for event in events:
+                    if stage := event.get("aux", {}).get("ID"):
+                        await self.keep_built(run_id, secrets.token_hex(8), stage)
+                    if done := _STEP_DONE.fullmatch(text := event.get("stream", "")):
+                        latest = done[1]
+                    if not text.startswith("Successfully tagged"):
+                        await output(text)
+        finally:
+            self._networks.discard(network.container)
+            if latest:
+                with suppress(EngineRefused):
+                    await self.keep_built(run_id, secrets.token_hex(8), latest)
+        if not (image := await self.find_built(run_id, key)):
+            raise EngineRefused(_CUT_OFF)
+        return image.id
+
+    async def runs_with_images(self) -> set[str]:
+        return {tag.rpartition(":")[0].rpartition("/")[2] for tag in await self._built_tags("*")}
+
+    async def remove_built(self, run_id: str) -> None:
+        """An image that another run built too keeps that run's tags, and so stays."""
+        tags = await self._built_tags(run_id)
+
+        def remove(api: docker.APIClient) -> None:
+            for tag in tags:
+                with unless_gone():
+                    api.remove_image(tag)
+
+        if tags:
+            await self._client.call(remove)
+
+    async def _built_tags(self, run_id: str) -> list[str]:
+        if not self._client.ever_used:
+            return []
+        images = await self._client.call(lambda api: api.images(filters={"reference": f"{self._built}/{run_id}"}))
+        start = f"{self._built}/" if run_id == "*" else f"{self._built}/{run_id}:"
+        return [tag for image in images for tag in image["RepoTags"] or () if tag.startswith(start)]
+
+    async def _transfer(
+        self, path: str, query: dict[str, Any], reference: Reference, login: Login | None, progress: Progress
+    ) -> list[str]:
+        """Reports each layer's changes of state, and each quarter of its bytes."""
+        credentials = {**vars(login), "serveraddress": reference.host} if login else {}
+        headers = {"X-Registry-Auth": base64.urlsafe_b64encode(json.dumps(credentials).encode()).decode()}
+        seen: dict[str, None] = {}
+        async with aclosing(self._client.events(path, query, headers)) as events:
+            async for event in events:
+                line = ": ".join(filter(None, [event.get("id"), event.get("status")]))
+                if total := (detail := event.get("progressDetail") or {}).get("total"):
+                    line += f" {min(4, detail.get('current', 0) * 4 // total) * 25}% of {total / 1e6:.1f} MB"
+                if line and line not in seen:
+                    seen[line] = None
+                    progress(line)
+        return list(seen)
