@@ -54,7 +54,7 @@ class ImageLibrary:
             try:
                 return await self.store.push(image, reference, login, progress)
             finally:
-                if before and not was_private and await self.store.find(reference) == before:
+                if not was_private and await self.store.find(reference) == before:
                     await self._set_private(reference, private=False)
 
     def forget_run(self, run_id: str) -> None:
@@ -88,5 +88,8 @@ class ImageLibrary:
 
     async def _set_private(self, reference: Reference, *, private: bool) -> None:
         row = {"repository": reference.repository, "version": reference.version}
-        changes = [private_images.delete().filter_by(**row), *([private_images.insert().values(row)] if private else [])]
+        changes = [
+            private_images.delete().filter_by(**row),
+            *([private_images.insert().values(row)] if private else []),
+        ]
         await self._database.write(lambda tx: [tx.execute(change).rowcount for change in changes])

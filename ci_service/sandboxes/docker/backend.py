@@ -20,7 +20,7 @@ from ci_service.sandboxes.docker.client import FOLDER_LABEL, SERVICE_LABEL, Clie
 from ci_service.sandboxes.docker.image_store import ImageStore
 from ci_service.sandboxes.docker.networks import PROCESS_LABEL, Network, Networks
 from ci_service.sandboxes.docker.running import Container, launch, pump_gone
-from ci_service.sandboxes.docker.sidecars import start_sidecar
+from ci_service.sandboxes.docker.sidecars import start_sidecar, stop_sidecars
 from ci_service.sandboxes.docker.tools import Tools
 from ci_service.settings import Settings
 
@@ -80,6 +80,7 @@ class Docker:
             return
         await asyncio.gather(*map(self._client.remove, await self._containers_of(folder)))
         await self._hand_over(folder)
+        containers.short_path(self._work, folder).unlink(missing_ok=True)
         mark.unlink(missing_ok=True)
         if network := self._borrowed.pop(folder, None):
             await self._networks.give_back(network)
@@ -117,12 +118,16 @@ class Docker:
         return {**self._client.labels, FOLDER_LABEL: folder}
 
     def _running(self, folder: str) -> Container:
-        return Container(self._client, self._client.name_for(folder), self._work / folder, partial(self._finish, folder))
+        return Container(
+            self._client, self._client.name_for(folder), self._work / folder, partial(self._finish, folder)
+        )
 
     async def _surround(self, command: Command, folder: str) -> Network | None:
         """Gives the command its network, with its services ready there."""
         path = self._work / folder
-        await self._client.call(lambda _: None)  # With no engine, the folder gets no mark, and needs none to be removed.
+        await self._client.call(
+            lambda _: None
+        )  # With no engine, the folder gets no mark, and needs none to be removed.
         (path / _MARK).write_text("")
         if command.services:
             networks = await self._networks.take_joined(1 + len(command.services), way_out=command.network)
@@ -137,7 +142,9 @@ class Docker:
         try:
             async with asyncio.TaskGroup() as starts:
                 for name, sidecar in command.services.items():
-                    config = containers.sidecar_config(sidecar, command.limits, path, self._labels(folder), of_service[name])
+                    config = containers.sidecar_config(
+                        sidecar, command.limits, path, self._labels(folder), of_service[name]
+                    )
                     container = f"{self._client.name_for(folder)}-{name}"
                     starts.create_task(start_sidecar(self._client, container, config, name, sidecar))
         except ExceptionGroup as group:
@@ -162,11 +169,11 @@ class Docker:
         return [container["Id"] for container in found]
 
     async def _finish(self, folder: str) -> None:
-        if len((self._work / folder / _MARK).read_text().split()) > 1:
-            command = self._client.name_for(folder)
-            found = await self._client.call(lambda api: api.containers(all=True, filters={"name": f"{command}-"}))
-            await asyncio.gather(*(self._client.remove(sidecar["Id"]) for sidecar in found))
-        await self._hand_over(folder)
+        try:
+            if len((self._work / folder / _MARK).read_text().split()) > 1:
+                await stop_sidecars(self._client, f"{self._client.name_for(folder)}-")
+        finally:
+            await self._hand_over(folder)
 
     async def _hand_over(self, folder: str) -> None:
         """Gives what root wrote to the commands' user, who owns the folder. It also takes away set-user-id bits."""

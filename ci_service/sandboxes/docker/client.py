@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import os
 import socket
+import threading
 from collections.abc import AsyncGenerator, Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
@@ -33,6 +34,7 @@ class Client:
         self.labels = {SERVICE_LABEL: str(work.parent)}
         self._used = work / "docker-used"
         self._api: docker.APIClient | None = None
+        self._connecting = threading.Lock()
         self._threads = ThreadPoolExecutor(_THREADS, "docker")
 
     @property
@@ -109,11 +111,16 @@ class Client:
     def _connect(self) -> docker.APIClient:
         if not self.host.startswith(("unix://", "tcp://")):
             raise SetupError("DOCKER_HOST must be a unix:// or tcp:// address of an engine that sees the data folder")
-        api = docker.APIClient(self.host, version="auto", timeout=_TIMEOUT_SECONDS, max_pool_size=_THREADS)
-        api.trust_env = False
-        self._used.touch()
-        self._api = api
-        return api
+        with self._connecting:
+            if self._api is None:
+                if self.host.startswith("unix://"):
+                    with socket.socket(socket.AF_UNIX) as trial:  # The SDK would leave its socket open on failure.
+                        trial.connect("/" + self.host.removeprefix("unix://").lstrip("/"))
+                api = docker.APIClient(self.host, version="auto", timeout=_TIMEOUT_SECONDS, max_pool_size=_THREADS)
+                api.trust_env = False
+                self._used.touch()
+                self._api = api
+            return self._api
 
 
 @contextmanager

@@ -1,5 +1,6 @@
 """What the engine is asked for: an unprivileged, limited container, with the command's layers at /ci."""
 
+import hashlib
 import os
 import re
 from collections.abc import Mapping, Sequence
@@ -86,6 +87,11 @@ def write_network_files(folder: Path, own: Network, services: Mapping[str, Netwo
     (folder / "hostname").write_text(f"{own.container[:12]}\n")
 
 
+def short_path(work: Path, folder: str) -> Path:
+    """A link to the command's folder, for as long as it has a container."""
+    return work / "l" / hashlib.sha256(folder.encode()).hexdigest()[:10]
+
+
 def bind(source: Path, target: str, *, read_only: bool = True) -> dict[str, Any]:
     return {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": read_only}
 
@@ -115,10 +121,13 @@ def _variables(env: Mapping[str, str]) -> list[str]:
 
 def _overlay_options(mount: Mount, work: Path) -> str:
     """The engine needs whole paths, so each layer gets a short one: a link in the command's folder."""
+    (short := short_path(work, mount.folder)).parent.mkdir(exist_ok=True)
+    short.unlink(missing_ok=True)
+    short.symlink_to(work / mount.folder)
     for number, layer in enumerate(mount.layers):
         (link := work / mount.folder / str(number)).unlink(missing_ok=True)
         link.symlink_to(work / layer)
-    folder = re.sub(r"([\\,:])", r"\\\1", str(work / mount.folder))
+    folder = re.sub(r"([\\,:])", r"\\\1", str(short))
     lower = ":".join(f"{folder}/{number}" for number in reversed(range(len(mount.layers))))
     options = f"userxattr,volatile,index=off,upperdir={folder}/upper,workdir={folder}/work,lowerdir={lower}"
     if len(os.fsencode(options)) >= _OPTIONS_LIMIT:

@@ -60,6 +60,10 @@ class ImageStore:
         await self._client.call(lambda api: api.tag(image, f"{self._built}/{run_id}", key))
 
     async def pull(self, reference: Reference, login: Login | None, progress: Progress) -> LocalImage:
+        if reference.is_digest:  # The engine would answer from its own copy of the manifest, whoever fetched that.
+            await self._client.call(
+                lambda api: api.inspect_distribution(str(reference), _credentials(reference, login))
+            )
         query = {"fromImage": reference.repository, "tag": reference.version}
         statuses = await self._transfer("/images/create", query, reference, login, progress)
         if not (any(status.startswith("Status:") for status in statuses) and (image := await self.find(reference))):
@@ -71,11 +75,11 @@ class ImageStore:
         before = await self.find(reference)
 
         def restore(api: docker.APIClient) -> None:
+            with unless_gone():
+                if api.inspect_image(str(reference))["Id"] == image and not (before and before.id == image):
+                    api.remove_image(str(reference))  # Only the name, and the digest that the push added.
             if before:
                 api.tag(before.id, reference.repository, reference.version)
-            else:
-                with unless_gone():
-                    api.remove_image(str(reference))
 
         try:
             await self._client.call(lambda api: api.tag(image, reference.repository, reference.version))
@@ -146,7 +150,7 @@ class ImageStore:
         self, path: str, query: dict[str, Any], reference: Reference, login: Login | None, progress: Progress
     ) -> list[str]:
         """Reports each layer's changes of state, and each quarter of its bytes."""
-        credentials = {**vars(login), "serveraddress": reference.host} if login else {}
+        credentials = _credentials(reference, login)
         headers = {"X-Registry-Auth": base64.urlsafe_b64encode(json.dumps(credentials).encode()).decode()}
         seen: dict[str, None] = {}
         async with aclosing(self._client.events(path, query, headers)) as events:
@@ -158,3 +162,8 @@ class ImageStore:
                     seen[line] = None
                     progress(line)
         return list(seen)
+
+
+def _credentials(reference: Reference, login: Login | None) -> dict[str, str]:
+    """Never empty, or the SDK might fall back on those of the service's user."""
+    return {**(vars(login) if login else {}), "serveraddress": reference.host}

@@ -94,7 +94,9 @@ class Networks:
             networks.append(self._create(api))
 
         try:
-            for error in await asyncio.gather(*(self._client.call(create) for _ in range(count)), return_exceptions=True):
+            for error in await asyncio.gather(
+                *(self._client.call(create) for _ in range(count)), return_exceptions=True
+            ):
                 if error:
                     raise error
             for one in networks:
@@ -174,7 +176,9 @@ class Networks:
         return sorted(address for address in found if not address.is_loopback)
 
     def _create(self, api: docker.APIClient) -> Network:
-        container = self._tools.create(api, _IP, self.labels, NetworkMode="bridge", CapAdd=["NET_ADMIN"], Sysctls=_SYSCTLS)
+        container = self._tools.create(
+            api, _IP, self.labels, NetworkMode="bridge", CapAdd=["NET_ADMIN"], Sysctls=_SYSCTLS
+        )
         try:
             api.start(container)
             bridge = api.inspect_container(container)["NetworkSettings"]["Networks"].get("bridge", {})
@@ -200,4 +204,6 @@ def _ask(api: docker.APIClient, container: str, orders: Sequence[str]) -> list[d
                     complaint += data
                 elif (answer := answer + data).endswith(b"\n"):
                     return list(json.loads(answer))
-    raise EngineRefused(f"the container's network could not be set up: {complaint.decode().strip() or 'it has stopped'}")
+    raise EngineRefused(
+        f"the container's network could not be set up: {complaint.decode().strip() or 'it has stopped'}"
+    )

@@ -12,8 +12,8 @@ def open_routes(
     """Lines for `ip -batch`. The most specific route wins, and a command has no right to change any."""
     way_out = f"via {gateway} dev eth0 onlink"
     return [
-        # In some clouds the name server has the metadata service's address.
-        *(f"rule add pref 1 to {server} ipproto udp dport 53 lookup {_DNS_TABLE}" for server in name_servers),
+        # In some clouds the name server has the metadata service's address. Protocol 17 is UDP.
+        *(f"rule add pref 1 to {server} ipproto 17 dport 53 lookup {_DNS_TABLE}" for server in name_servers),
         f"route add default {way_out} table {_DNS_TABLE}",
         f"rule add pref 2 oif eth0 lookup {_BOUND_TABLE}",
         *(line for network in denied for line in _deny(network)),

@@ -27,7 +27,16 @@ def launch(api: docker.APIClient, name: str, config: Any, folder: Path, log_byte
     api.create_container_from_config(config, name)
     (folder / pump.REPORT).write_text(" " * 200)  # Its room is taken now, in case the command fills the disk.
     os.mkfifo(folder / pump.ALIVE)
-    argv = [sys.executable, "-I", "-S", "-c", _PUMP, str(folder), str(log_bytes), str(Path(ci_service.__path__[0]).parent)]
+    argv = [
+        sys.executable,
+        "-I",
+        "-S",
+        "-c",
+        _PUMP,
+        str(folder),
+        str(log_bytes),
+        str(Path(ci_service.__path__[0]).parent),
+    ]
     with attach(api, name) as output, open(folder / pump.ALIVE, "r+b", buffering=0) as alive:
         process = subprocess.Popen(
             argv, stdin=output.fileno(), stdout=alive, stderr=subprocess.DEVNULL, env={}, start_new_session=True

@@ -1,4 +1,4 @@
-"""Starts a service container, and waits until it can be used."""
+"""Service containers: started and waited for before a command, and stopped after it."""
 
 import asyncio
 import time
@@ -7,6 +7,7 @@ from typing import Any
 
 import docker
 
+from ci_service.errors import Refusal
 from ci_service.sandboxes.backend import Sidecar
 from ci_service.sandboxes.docker.client import Client, EngineRefused
 from ci_service.sandboxes.docker.containers import as_argv
@@ -27,15 +28,28 @@ async def start_sidecar(client: Client, container: str, config: Any, name: str, 
             passed = not sidecar.ready or await _check(client, container, as_argv(sidecar.ready), deadline)
         state = (await client.call(lambda api: api.inspect_container(container)))["State"]
         if not state["Running"]:
-            problem = "ran out of memory" if state["OOMKilled"] else f"exited with code {state['ExitCode']}"
+            problem = _how_it_ended(state)
         elif passed and (sidecar.ready or state.get("Health", {}).get("Status", "healthy") == "healthy"):
             return
         elif time.monotonic() >= deadline:
             problem = f"was not ready after {sidecar.timeout:g} seconds"
         else:
             await asyncio.sleep(pause := min(pause * 1.5, 0.5))
-    log = await client.call(lambda api: _end_of_log(api, container))
-    raise StepFailed(f"the service {name} {problem}; " + (f"its log ends:\n{log}" if log else "its log is empty"))
+    raise StepFailed(await client.call(lambda api: _explain(api, container, name, problem)))
+
+
+async def stop_sidecars(client: Client, prefix: str) -> None:
+    """Raises if one has exited by itself. That one stays, so that the answer is the same after a restart."""
+    found = await client.call(lambda api: api.containers(all=True, filters={"name": prefix}))
+    await asyncio.gather(*(client.remove(sidecar["Id"]) for sidecar in found if sidecar["State"] == "running"))
+
+    def check(api: docker.APIClient) -> None:
+        for sidecar in found:
+            if sidecar["State"] == "exited":
+                problem = f"{_how_it_ended(api.inspect_container(sidecar['Id'])['State'])} while the command ran"
+                raise Refusal(_explain(api, sidecar["Id"], sidecar["Names"][0].removeprefix(f"/{prefix}"), problem))
+
+    await client.call(check)
 
 
 async def _check(client: Client, container: str, argv: list[str], deadline: float) -> bool:
@@ -52,5 +66,10 @@ async def _check(client: Client, container: str, argv: list[str], deadline: floa
     return bool(code == 0)
 
 
-def _end_of_log(api: docker.APIClient, container: str) -> str:
-    return api.logs(container, tail=_LOG_LINES)[-_LOG_BYTES:].decode(errors="replace").strip()
+def _how_it_ended(state: dict[str, Any]) -> str:
+    return "ran out of memory" if state["OOMKilled"] else f"exited with code {state['ExitCode']}"
+
+
+def _explain(api: docker.APIClient, container: str, name: str, problem: str) -> str:
+    log = api.logs(container, tail=_LOG_LINES)[-_LOG_BYTES:].decode(errors="replace").strip()
+    return f"the service {name} {problem}; " + (f"its log ends:\n{log}" if log else "its log is empty")
