@@ -8,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
-from tests.support.docker import BUSYBOX, DockerEngine
 
 from benchmarks.bench import Bench
 from benchmarks.by_hand import PLAIN, disk_used, need, timed
@@ -18,6 +17,7 @@ from benchmarks.packages import QUIETLY, npm_project
 from benchmarks.repos import Push, Repo
 from benchmarks.table import Change, Rate, Row, Size, Timing
 from benchmarks.waiting import BenchmarkError
+from tests.support.docker import BUSYBOX, DockerEngine
 
 FORKS = 20
 DOCKER_STEPS = 3

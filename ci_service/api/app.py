@@ -2,7 +2,7 @@
 
 from fastapi import FastAPI, HTTPException
 
-from ci_service.api import outputs, problems, repos, runs, stream, tenants, webhooks
+from ci_service.api import outputs, problems, registries, repos, runs, stream, tenants, webhooks
 from ci_service.api.guard import Guard
 from ci_service.service.wiring import Service
 
@@ -12,7 +12,15 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(Guard, service=service)
     problems.install(app)
-    for router in (webhooks.router, tenants.router, stream.router, runs.router, outputs.router, repos.router):
+    for router in (
+        webhooks.router,
+        tenants.router,
+        stream.router,
+        runs.router,
+        outputs.router,
+        repos.router,
+        registries.router,
+    ):
         app.include_router(router)
 
     @app.get("/healthz")

@@ -8,6 +8,8 @@ from ci_service.ci.artifacts import Artifacts
 from ci_service.ci.builds import BuildRecord, add_child, find_build, update_build
 from ci_service.ci.commands import Commands, Machine
 from ci_service.ci.comments import Comments, PullRequests
+from ci_service.ci.image_library import ImageLibrary
+from ci_service.ci.images import Images
 from ci_service.ci.origins import Origins
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.secrets import SecretStore
@@ -17,16 +19,11 @@ from ci_service.dynamic import Code, LoadContext, Loader, Runner, Storage, wrap_
 from ci_service.engine.bindings import Host
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.stretch import Stretch
-from ci_service.errors import Invalid
 from ci_service.workspaces.mirror import Commit
 from dynwf import WorkflowEvent
 
 FOLDER, MAIN, CLASS = ".dynwf", "ci.py", "CIPipeline"
 NO_PIPELINE = f"this commit has no {FOLDER}/{MAIN}"
-
-
-async def _no_docker(attempt: object, image: object) -> str:
-    raise Invalid("this service has no Docker back end")
 
 
 class _NoPipeline(Exception):
@@ -57,9 +54,11 @@ class Pipelines:
         secrets: SecretStore,
         comments: Comments,
         origins: Origins,
+        library: ImageLibrary,
     ) -> None:
         self._database, self._loader, self._machine, self._workspaces = database, loader, machine, machine.workspaces
         self._secrets, self._comments, self._origins, self._settings = secrets, comments, origins, machine.settings
+        self._library = library
 
     async def load_runner(self, context: LoadContext) -> Runner:
         run_id = context.instance_id
@@ -89,7 +88,9 @@ class Pipelines:
 
     def _host(self, build: BuildRecord) -> Host:
         files = StepFiles(build, self._workspaces)
-        commands = Commands(build, self._machine, files, RunSecrets(build, self._secrets), _no_docker)
+        secrets = RunSecrets(build, self._secrets)
+        images = Images(build, self._library, files, secrets, self._machine.slots, self._settings)
+        commands = Commands(build, self._machine, files, secrets, images.resolve)
         bindings = {
             "artifacts": Artifacts(build, self._workspaces, self._origins.of(build.repo)),
             "github": PullRequests(build, self._comments),
@@ -101,5 +102,6 @@ class Pipelines:
             ),
             "storage": Storage(build.repo.scope, build.ref, fallback=f"refs/heads/{build.default_branch}"),
             "sandbox": commands,
+            "images": images,
         }
         return Host(bindings, files.conflicts)

@@ -49,9 +49,7 @@ class SecretStore:
             raise Invalid("a secret's value cannot be empty or hold a NUL character")
         if len(value.encode()) > _VALUE_LIMIT:
             raise TooLarge(f"a secret's value is at most {_VALUE_LIMIT} bytes")
-        for pattern in refs or ():
-            if not pattern.startswith(("refs/", "**")):
-                raise Invalid(f"refs are matched whole: write 'refs/heads/{pattern}' or 'refs/tags/{pattern}'")
+        check_refs(refs)
 
         def store(tx: Transaction) -> None:
             repo_id = find_repo(tx, repo_name).id
@@ -77,7 +75,7 @@ class SecretStore:
     async def grant(self, build: BuildRecord, names: list[str]) -> Grant:
         def take(tx: Transaction) -> Grant:
             rows = {row.name: row for row in tx.execute(_OF_REPO, {"repo": build.repo.id})}
-            allowed = {name: (name, row.value) for name, row in rows.items() if _allows(row, build)}
+            allowed = {name: (name, row.value) for name, row in rows.items() if allows(row, build)}
             given = {(row.name, row.value) for row in tx.execute(_GIVEN, {"run": build.run_id})}
             for name in set(names):
                 if name not in rows:
@@ -103,7 +101,13 @@ class SecretStore:
         return await (self._database.write(take) if names else self._database.read(take))
 
 
-def _allows(secret: sa.Row[Any], build: BuildRecord) -> bool:
+def check_refs(refs: list[str] | None) -> None:
+    for pattern in refs or ():
+        if not pattern.startswith(("refs/", "**")):
+            raise Invalid(f"refs are matched whole: write 'refs/heads/{pattern}' or 'refs/tags/{pattern}'")
+
+
+def allows(secret: sa.Row[Any], build: BuildRecord) -> bool:
     if secret.refs is None:
         return build.ref == f"refs/heads/{build.default_branch}"
     # As in GitHub's branch rules, `*` stops at a slash. So a pattern covers no more than the rule that protects it.

@@ -17,7 +17,7 @@ MTU = 65520
 _DENIED = ("169.254.0.0/16", "224.0.0.0/4", "168.63.129.16/32", "100.100.100.200/32")
 
 
-def _denied(settings: Settings) -> list[IPv4Network]:
+def denied_networks(settings: Settings) -> list[IPv4Network]:
     own = {
         IPv4Network(address.address)
         for addresses in psutil.net_if_addrs().values()
@@ -34,7 +34,7 @@ def may_reach(settings: Settings, address: IPv4Address) -> bool:
         return max((network.prefixlen for network in networks if address in network), default=-1)
 
     means_this_machine = address.is_loopback or address.packed[0] == 0
-    return not means_this_machine and closest(settings.network_allow) >= closest(_denied(settings))
+    return not means_this_machine and closest(settings.network_allow) >= closest(denied_networks(settings))
 
 
 def network_script(settings: Settings) -> str:
@@ -46,7 +46,7 @@ def network_script(settings: Settings) -> str:
             f"link set tap0 mtu {MTU} up",
             f"address add {_ADDRESS} dev tap0",
             f"route add default via {_GATEWAY}",
-            *(f"route replace prohibit {network}" for network in _denied(settings)),
+            *(f"route replace prohibit {network}" for network in denied_networks(settings)),
             *(f"route replace {network} via {_GATEWAY}" for network in settings.network_allow),
             "",
         ]

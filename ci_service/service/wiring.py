@@ -9,12 +9,15 @@ import httpx
 from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.commands import Machine
 from ci_service.ci.comments import Comments
+from ci_service.ci.docker_sweep import sweep_docker
 from ci_service.ci.executions import Executions
 from ci_service.ci.housekeeping import keep_house
+from ci_service.ci.image_library import ImageLibrary
 from ci_service.ci.origins import Origins
 from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
+from ci_service.ci.registries import Registries
 from ci_service.ci.reports import Reports
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
@@ -27,6 +30,7 @@ from ci_service.engine.slots import FairSlots
 from ci_service.forges.github import GitHub
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
+from ci_service.sandboxes.docker.backend import Docker
 from ci_service.service.keys import AdminToken, secret_key
 from ci_service.service.trial import try_command
 from ci_service.settings import Settings
@@ -49,6 +53,7 @@ class Service:
     hosting: Hosting
     workspaces: Workspaces
     artifacts: ArtifactStore
+    registries: Registries
 
 
 @asynccontextmanager
@@ -79,14 +84,19 @@ async def open_service(
         origins = Origins(vault, forge, settings)
         reports, comments = Reports(engine, forge), Comments(forge, vault)
         engine.lifecycle.listen(reports.on_transition)
-        backends, caches = Backends(sandbox), CacheStore(engine, workspaces)
+        docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
+        stack.push_async_callback(docker.close)
+        library = ImageLibrary(database, docker.images, registries)
+        stack.push_async_callback(library.close)
+        engine.runs.on_files_unneeded(library.forget_run)
+        backends, caches = Backends(sandbox, docker), CacheStore(engine, workspaces)
         executions = Executions(engine, Views(workspaces), backends)
         artifacts = ArtifactStore(engine, work)
         engine.runs.on_files_unneeded(artifacts.forget_run)
         machine = Machine(
             settings, workspaces, backends, executions, caches, FairSlots(settings.slots), Outputs(artifacts)
         )
-        pipelines = Pipelines(database, platform.loader, machine, secrets, comments, origins)
+        pipelines = Pipelines(database, platform.loader, machine, secrets, comments, origins, library)
         tenants = Registry(engine)
         hosting = Hosting(platform, tenants)
 
@@ -99,6 +109,7 @@ async def open_service(
             executions.watch_disk(),
             keep_house(engine, workspaces, caches),
             artifacts.clear_away(),
+            sweep_docker(docker, library, executions.views, engine.clock),
         )
         await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
         triggers = Triggers(platform, repos, workspaces, origins)
@@ -114,4 +125,5 @@ async def open_service(
             hosting,
             workspaces,
             artifacts,
+            registries,
         )
