@@ -170,3 +170,18 @@ def test_a_command_whose_output_is_lost_is_killed_and_run_again(service):
     wait_for(lambda: first["Id"] not in str(containers_of(service)))
     run.do("terminate").until("terminated")
     wait_for(lambda: not leftovers(service))
+
+
+# Only root has a private engine, in whose mount namespace a test may add a disk.
+if os.geteuid() == 0:
+
+    def test_a_container_that_fills_the_disk_fails_alone(folder):
+        (folder / "data").mkdir()
+        engine = shared_engine()
+        enter = ["nsenter", "--mount", f"--target={(engine.folder / 'pid').read_text()}"]
+        subprocess.run([*enter, "mount", "-t", "tmpfs", "-o", "size=60m", "tmpfs", folder / "data"], check=True)
+        with InProcess(folder, enter, DOCKER_HOST=engine.host, DYNWF_MIN_FREE_BYTES="20000000") as service:
+            script = "while head -c 1000000 /dev/zero >>big; do sleep 0.02; done"
+            assert "the disk is full" in service.run(f'await step.run("a", ws, "{script}", image="{BUSYBOX}")').error()
+            assert not leftovers(service)
+            service.run(f'await step.run("a", ws, "touch file", image="{BUSYBOX}")').output()

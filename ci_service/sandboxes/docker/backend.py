@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 import docker
 from docker.errors import APIError, NotFound
@@ -37,6 +38,7 @@ class Docker:
         self._networks = Networks(self._client, self._tools, settings)
         self.images = ImageStore(self._client, self._networks, settings.command_memory_bytes)
         self._borrowed: dict[str, Network] = {}
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def close(self) -> None:
         """Commands go on running."""
@@ -44,6 +46,10 @@ class Docker:
         await self._client.close()
 
     async def start(self, command: Command, mount: Mount) -> Running:
+        async with self._turn(mount.folder):
+            return await self._start(command, mount)
+
+    async def _start(self, command: Command, mount: Mount) -> Running:
         folder, name = self._work / mount.folder, self._client.name_for(mount.folder)
         for service in command.services:
             if not _HOST_NAME.fullmatch(service):
@@ -55,7 +61,7 @@ class Docker:
             await self._client.call(lambda api: launch(api, name, config, folder, command.limits.log_bytes))
         except Exception as error:
             with suppress(SetupError):
-                await self.remove(mount.folder)
+                await self._remove(mount.folder)
             if isinstance(error, EngineRefused):
                 raise SetupError(f"Docker could not start the command: {error}") from None
             raise
@@ -74,6 +80,10 @@ class Docker:
         return None
 
     async def remove(self, folder: str) -> None:
+        async with self._turn(folder):
+            await self._remove(folder)
+
+    async def _remove(self, folder: str) -> None:
         try:
             holders = (mark := self._work / folder / _MARK).read_text().split()
         except FileNotFoundError:
@@ -113,6 +123,10 @@ class Docker:
                         api.remove_volume(volume["Name"])
 
         await self._client.call(remove_volumes)
+
+    def _turn(self, folder: str) -> asyncio.Lock:
+        """Or a network could be given back twice, or while a container is about to join it."""
+        return self._locks.setdefault(folder, asyncio.Lock())
 
     def _labels(self, folder: str) -> dict[str, str]:
         return {**self._client.labels, FOLDER_LABEL: folder}
@@ -169,11 +183,14 @@ class Docker:
         return [container["Id"] for container in found]
 
     async def _finish(self, folder: str) -> None:
-        try:
-            if len((self._work / folder / _MARK).read_text().split()) > 1:
-                await stop_sidecars(self._client, f"{self._client.name_for(folder)}-")
-        finally:
-            await self._hand_over(folder)
+        async with self._turn(folder):
+            if not (mark := self._work / folder / _MARK).exists():
+                return  # It was removed while it ran.
+            try:
+                if len(mark.read_text().split()) > 1:
+                    await stop_sidecars(self._client, f"{self._client.name_for(folder)}-")
+            finally:
+                await self._hand_over(folder)
 
     async def _hand_over(self, folder: str) -> None:
         """Gives what root wrote to the commands' user, who owns the folder. It also takes away set-user-id bits."""
