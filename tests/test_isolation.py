@@ -146,4 +146,10 @@ def test_a_command_has_a_way_out_except_to_denied_addresses(folder):
         text=True,
         check=False,
     )
-    assert lab.stdout.split() == ["outside=reached", "denied=refused", "machine=refused", "added=refused"], lab.stderr
+    assert lab.stdout.split() == [
+        "outside=reached",
+        "denied=refused",
+        "machine=refused",
+        "added=refused",
+        "bound=refused",
+    ], lab.stderr

@@ -38,6 +38,10 @@ def main():
                     f'return (await step.run("a", ws, "exec 3<>/dev/tcp/{address}/{PORT}", check=False)).ok'
                 )
                 print(f"{name}={'reached' if run.output() else 'refused'}")
+            # The kernel sends past a refusing route if the socket is bound to a device.
+            bound = f"import socket; s = socket.socket(); s.setsockopt(1, 25, b'tap0'); s.settimeout(2); s.connect(('{MACHINE}', {PORT}))"
+            run = service.run(f'return (await step.run("a", ws, ["python3", "-c", {bound!r}], check=False)).ok')
+            print(f"bound={'reached' if run.output() else 'refused'}")
 
 
 main()

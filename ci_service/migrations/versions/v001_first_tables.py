@@ -9,6 +9,12 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "private_images",
+        sa.Column("repository", sa.String(), nullable=False),
+        sa.Column("version", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("repository", "version"),
+    )
+    op.create_table(
         "repos",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
@@ -194,6 +200,17 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("logs_by_run", "logs", ["run_id", "id"], unique=False)
+    op.create_table(
+        "registries",
+        sa.Column("repo_id", sa.Integer(), nullable=False),
+        sa.Column("host", sa.String(), nullable=False),
+        sa.Column("username", sa.String(), nullable=False),
+        sa.Column("refs", sa.JSON(), nullable=True),
+        sa.Column("updated_at", sa.Float(), nullable=False),
+        sa.Column("password", sa.LargeBinary(), nullable=False),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("repo_id", "host"),
+    )
     op.create_table(
         "reports",
         sa.Column("run_id", sa.String(), nullable=False),
