@@ -4,9 +4,9 @@ import re
 import shutil
 from pathlib import Path
 
+from tests.support.containers import WithDocker
 from tests.support.docker import shared_engine
 from tests.support.images import import_postgres
-from tests.support.services import InProcess
 
 FIXTURES = Path(__file__).parents[1] / "repo_fixtures"
 SLOW = 120
@@ -59,9 +59,8 @@ def test_the_c_fixture_compiles_only_what_changed_and_never_runs_old_code(servic
 
 
 def test_the_postgres_fixture_tests_the_image_that_it_built(start):
-    engine = shared_engine()
-    import_postgres(engine, "postgres:17")
-    project = _project_from(start(InProcess, DOCKER_HOST=engine.host), "postgres_project")
+    import_postgres(shared_engine(), "postgres:17")
+    project = _project_from(start(WithDocker), "postgres_project")
     run = project.push()
     run.until("complete", SLOW)
     assert re.findall(r"^applied (\d+)_", run.log("test"), re.MULTILINE) == ["001", "002"]
