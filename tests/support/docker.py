@@ -85,8 +85,8 @@ class DockerEngine:
         with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w") as tar:
 
             def add(path, data=b"", mode=0o755, **fields):
-                entry = tarfile.TarInfo(path).replace(mode=mode)
-                for field, value in (fields | {"size": len(data)}).items():
+                entry = tarfile.TarInfo(path)
+                for field, value in (fields | {"mode": mode, "size": len(data)}).items():
                     setattr(entry, field, value)
                 tar.addfile(entry, io.BytesIO(data))
 

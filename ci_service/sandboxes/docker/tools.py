@@ -50,9 +50,14 @@ class Tools:
             except NotFound:
                 with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w", dereference=True) as tar:
                     for inside, path in self._files.items():
-                        tar.add(path, inside, filter=lambda entry: entry.replace(mode=0o755, uid=0, gid=0))
+                        tar.add(path, inside, filter=_as_roots_program)
                 api.import_image_from_data(archive.getvalue(), _REPOSITORY, self._tag)
             return name
+
+
+def _as_roots_program(entry: tarfile.TarInfo) -> tarfile.TarInfo:
+    entry.mode, entry.uid, entry.gid = 0o755, 0, 0  # Debian 12's Python has no TarInfo.replace.
+    return entry
 
 
 def _with_libraries(name: str) -> dict[str, Path]:
