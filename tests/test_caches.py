@@ -85,13 +85,13 @@ def test_a_ref_reads_the_default_branchs_caches_and_writes_only_its_own(service)
 def test_what_descends_from_a_secret_is_cached_only_for_runs_that_may_have_it(service):
     project = service.project("""
         if change.branch == "main":
-            await step.run("login", ws, "mkdir ~/c; echo $KEY > ~/c/token", secrets=["KEY"])
-        return (await step.run("build", ws, "mkdir -p ~/c; ls ~/c; touch ~/c/built", caches=["~/c"])).stdout.split()
+            await step.run("login", ws, "echo $KEY > ~/token", secrets=["KEY"])
+        return (await step.run("build", ws, "mkdir -p ~/c; ls ~/c; cp ~/token ~/c || true", caches=["~/c"])).stdout.split()
     """)
     project.secret("KEY", "a-secret")
     project.git("branch", "feature")
     refs = ("main", "main", "feature")
-    assert [project.push(f"refs/heads/{ref}").output() for ref in refs] == [["token"], ["built", "token"], []]
+    assert [project.push(f"refs/heads/{ref}").output() for ref in refs] == [[], ["token"], []]
 
 
 def test_a_changed_source_is_newer_than_the_restored_folder_even_on_an_older_commit(either_user):
@@ -148,3 +148,55 @@ def test_eviction_keeps_to_the_cap_but_spares_what_an_unfinished_run_has(start):
     wait_for(lambda: len(list((service.data / "work/cache").iterdir())) == 2)
     assert parked.send("go").output() == "1000000\n"
     assert finished[0].post("restart", from_step="use").status_code == 409
+
+
+MAKE = "mkdir -p FOLDER; if [ source -nt FOLDER/out ]; then cp source FOLDER/out; fi"
+
+
+def test_a_later_steps_cache_never_covers_what_this_run_has_built(service):
+    body = f"""
+        await step.run("build", ws, {MAKE.replace("FOLDER", "target")!r}, caches=["target"])
+        await step.run("test", ws, "touch target/tested; test ! -e fail", caches=["target"])
+        return (await step.run("ship", ws, "cat target/out")).stdout
+    """
+    project = service.project(body, {"source": "1"})
+    project.push().output()
+    project.commit(files={"source": "2", "fail": ""})
+    project.push().error()
+    project.commit(files={"fail": None})
+    assert project.push().output() == "2"
+
+
+@pytest.mark.parametrize("folder", ["target", "~/target"])
+def test_a_source_that_a_step_no_longer_rewrites_is_built_again(service, folder):
+    body = f"""
+        await step.run("prepare", ws, "if [ -e patch ]; then cp patch source; fi")
+        return (await step.run("build", ws, "{MAKE}; cat FOLDER/out", caches=["FOLDER"])).stdout
+    """
+    project = service.project(body.replace("FOLDER", folder), {"source": "plain", "patch": "patched"})
+    assert project.push().output() == "patched"
+    project.commit(files={"patch": None})
+    assert project.push().output() == "plain"
+
+
+def test_a_replaced_secret_ends_the_entries_that_may_hold_it(service):
+    project = service.project("""
+        await step.run("login", ws, "echo $KEY > ~/token", secrets=["KEY"], inputs=[])
+        return (await step.run("show", ws, "cat ~/token; wc -c < ~/token")).stdout
+    """)
+    for value in ("the-first-value", "the-second-value"):
+        project.secret("KEY", value)
+        assert project.push().output() == f"***\n{len(value) + 1}\n"
+    assert project.push().until_step("show", "complete").step("login")["cached"]
+
+
+def test_a_cached_commands_own_caches_warm_it_and_reach_no_later_step(service):
+    body = """
+        script = "mkdir -p ~/store; ls ~/store; touch ~/store/$(cat lock)"
+        install = await step.run("install", ws, script, inputs=["lock"], caches=["~/store"])
+        return [install.stdout, (await step.run("later", ws, "ls ~")).stdout]
+    """
+    project = service.project(body, {"lock": "a"})
+    assert project.push().output() == ["", ""]
+    project.commit(files={"lock": "b"})
+    assert project.push().output() == ["a\n", ""]

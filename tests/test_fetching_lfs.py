@@ -151,3 +151,12 @@ def test_lfsconfig_is_held_to_the_rule_for_submodules(service, web):
     project.commit(files={".lfsconfig": f"[lfs]\nurl = {host.url}/assets.git/info/lfs\n"})
     assert project.push().output() == "large\n"
     assert ("/assets.git/info/lfs/objects/batch", BASIC) in host.requests
+
+
+def test_a_changed_large_file_is_newer_than_a_carried_folder(service):
+    script = "mkdir -p target; if [ a.bin -nt target/out ]; then cp a.bin target/out; fi; cat target/out"
+    project = _project(service)
+    project.commit(f'return (await step.run("a", ws, {script!r}, caches=["target"])).stdout')
+    assert project.push().output() == "large\n"
+    project.commit(files={"a.bin": large(project, b"newer\n")})
+    assert project.push().output() == "newer\n"

@@ -25,7 +25,10 @@ def unpacked(run, folder, **params):
     folder.mkdir()
     with tarfile.open(fileobj=io.BytesIO(data)) as tar:
         for member in tar:
-            tarfile.data_filter(member, str(folder))
+            place = folder / member.name
+            for path in (place, place.parent / member.linkname):
+                assert os.path.normpath(path).startswith(str(folder))
+            assert not member.isdev()
     subprocess.run(["tar", "-xpf", "-"], input=data, cwd=folder, check=True, capture_output=True)
     return folder
 

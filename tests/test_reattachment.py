@@ -1,5 +1,7 @@
 """A command outlives the service."""
 
+import time
+
 import psutil
 import pytest
 
@@ -110,3 +112,29 @@ def test_a_timeout_counts_the_time_that_the_service_was_down(start):
     service.crash()
     service.start()
     assert "StepTimeout" in run.error()
+
+
+def test_a_command_that_ended_in_time_while_the_service_was_down_has_not_timed_out(start):
+    service = start(InProcess)
+    run = service.run(f'await step.run("a", ws, {COUNT!r}, timeout=3, retries=Retry(1, delay=0))').until_logged("began")
+    [supervisor], began = supervisors(service), time.monotonic()
+    service.crash()
+    release(service)
+    wait_for(lambda: not supervisor.is_running() and time.monotonic() > began + 3)
+    service.start()
+    run.output()
+    assert run.step("a")["attempts"] == 1 and run.log("a").endswith("ended\n")
+
+
+def test_a_commits_layer_above_a_busy_base_is_left_alone_after_a_restart(start):
+    service = start(InProcess)
+    body = """return (await step.run("a", ws, "echo up; until [ -e /tmp/go ]; do sleep 0.01; done; cat d/v")).stdout"""
+    project = service.project(body, {"d/v": "1"})
+    runs = [project.push().until_logged("up")]
+    project.commit(files={"d/v": "2"})
+    runs.append(project.push().until_logged("up"))
+    service.crash()
+    service.start()
+    runs.append(project.push().until_logged("up"))
+    release(service)
+    assert [run.output() for run in runs] == ["up\n1", "up\n2", "up\n2"]

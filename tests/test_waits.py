@@ -136,6 +136,8 @@ def test_a_waiting_run_holds_no_task(start):
         "enforce_retention",
         "Executions.clear_away",
         "keep_house",
+        "ArtifactStore.clear_away",
+        "sweep_docker",
         "Executions.watch_disk",
     }
     wait_for(lambda: {name for name in service.call(tasks) if "<locals>" not in name and name != "run"} <= idle)

@@ -2,15 +2,14 @@
 
 import dataclasses
 import hashlib
-import time
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from functools import partial
 
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.caches.folders import CarriedFolders
-from ci_service.ci.caches.inputs import CachedCommands, Inputs, earlier_layers, tracked_layers
+from ci_service.ci.caches.inputs import CachedCommands, Inputs, earlier_layers
 from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.command_options import Options
 from ci_service.ci.command_results import report_failure
@@ -30,7 +29,7 @@ from ci_service.settings import Settings
 from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.disk import in_thread
 from ci_service.workspaces.files import Files, inside_ci
-from ci_service.workspaces.stacks import Stack
+from ci_service.workspaces.stacks import Stack, is_tracked
 from ci_service.workspaces.store import Workspaces
 from ci_service.workspaces.views import View
 from dynwf import CommandResult, Image, Interrupted, Workspace
@@ -62,6 +61,7 @@ class _Call:
     command: Command
     recipe: str
     """All that decides what the command does, but for its files and tools."""
+    carries: bool = False
 
 
 class Commands:
@@ -123,26 +123,38 @@ class Commands:
 
     async def _result(self, call: _Call) -> tuple[CommandResult, str | None]:
         attempt = call.attempt
+        # Nothing may be awaited between finding a command and following it, or a cancel would leave it running.
+        await self._with_images(call)
+        await self._secrets.masked()
         try:
             if found := await self._executions.find(call.name):
                 attempt.unaccounted.discard(call.name)
-                attempt.spend(found[0].ending.duration if found[0].ending else time.time() - found[0].started)
-                await self._with_images(call)
-                return await self._finish(call, *found)
+                return await self._take_up(call, *found)
         except CommandLost:
             await self._executions.clear(call.name)
         if call.name in attempt.step.logged:
             attempt.note("the command was lost while the service was down")
         if call.name in attempt.step.unsafe or (attempt.unaccounted and call.options.secrets):
             raise Interrupted("a command with secrets was cut off; check whether it took effect")
-        attempt.step.logged = {name: size for name, size in attempt.step.logged.items() if name != call.name}
-        await self._with_images(call)
+        attempt.forget_log(call.name)
         try:
             return await self._run_anew(call)
         except CommandLost as lost:
             if attempt.step.unsafe:
                 raise Interrupted(f"{lost}; the step had secrets, so check whether it took effect") from None
             raise
+
+    async def _take_up(self, call: _Call, view: View, running: Running | None) -> tuple[CommandResult, str | None]:
+        if view.masks != sorted(self._secrets.versions) and call.name in call.attempt.step.logged:
+            call.attempt.note("the repo's secrets have changed, so this command's output follows again from its start")
+            call.attempt.forget_log(call.name)
+            view.masks = sorted(self._secrets.versions)
+            self._executions.views.save(view)
+        self._machine.slots.take(self._build.repo.scope)
+        try:
+            return await self._finish(call, view, running, resumed=True)
+        finally:
+            self._machine.slots.release(self._build.repo.scope)
 
     async def _with_images(self, call: _Call) -> None:
         if call.options.image is not None:
@@ -161,7 +173,7 @@ class Commands:
         attempt, options, views = call.attempt, call.options, self._executions.views
         if options.inputs is None:
             async with self._slot(attempt):
-                restored = await self._restore_folders(call)
+                restored = await self._restore_folders(call, call.stack)
                 view = await views.open(call.name, call.checkout, [*call.stack, *restored], copy=options.plain_copy)
                 view.restored = restored
                 run = {"DYNWF_RUN_ID": self._build.run_id, "DYNWF_SHA": call.checkout.sha, "DYNWF_REF": self._build.ref}
@@ -171,12 +183,15 @@ class Commands:
             [x for x in options.inputs if isinstance(x, str)],
         )
         recipe = f"{call.recipe} {await self._tools(call)}"
-        async with self._workspaces.reading(call.checkout, tracked_layers(call.stack)) as tracked:
+        async with self._workspaces.reading(call.checkout, list(filter(is_tracked, call.stack))) as tracked:
             inputs = await in_thread(lambda: Inputs.find(tracked, patterns, self._workspaces.existing(earlier), recipe))
             if hit := await self._cached.restore(await self._secrets.access(), call.checkout, inputs.key):
                 attempt.note(f"its inputs are unchanged, so its files come from the cache ({hit.duration:.1f} s saved)")
                 return hit, None
-            restored, fill = await self._restore_folders(call), partial(inputs.copy_to, owner=self._workspaces.owner)
+            restored, fill = (
+                await self._restore_folders(call, earlier),
+                partial(inputs.copy_to, owner=self._workspaces.owner),
+            )
             view = await views.open_bare(call.name, call.checkout, fill, [*earlier, *restored], copy=options.plain_copy)
         view.restored, view.cache_key = restored, inputs.key
         async with self._slot(attempt):
@@ -184,31 +199,47 @@ class Commands:
 
     async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
         secrets = await self._secrets.values(call.options.secrets)
-        await self._secrets.masked()
+        view.masks, view.saves_folders = sorted(self._secrets.versions), call.carries
         if secrets:
             await call.attempt.mark_unsafe(call.name)
         command = dataclasses.replace(call.command, env={**about_run, **call.options.env, **secrets})
         return await self._executions.start(call.attempt, view, command)
 
-    async def _finish(self, call: _Call, view: View, running: Running | None) -> tuple[CommandResult, str | None]:
+    async def _finish(
+        self, call: _Call, view: View, running: Running | None, *, resumed: bool = False
+    ) -> tuple[CommandResult, str | None]:
         options, masked = call.options, await self._secrets.masked()
-        ending, capture = await self._executions.finish(call.attempt, view, running, masked, options.grace)
+        ending, capture = await self._executions.finish(
+            call.attempt, view, running, masked, options.grace, resumed=resumed
+        )
         ok, layers = ending.code in options.ok_codes, [*([] if view.cache_key else view.restored), *ending.layers]
         result = CommandResult(ending.code, ok, capture.tail, ending.duration, _stdout=capture.stdout, _layers=layers)
         if ok and (options.caches or view.cache_key):
             access = await self._secrets.access()
-            if options.caches and running:
-                await (await self._folders(call)).save(access, view, ending.layers, call.stack)
+            if view.saves_folders and running:
+                await (await self._folders(call)).save(access, view, ending.layers)
             if view.cache_key:
-                from_others = any(isinstance(item, CommandResult) for item in options.inputs or ())
-                may_hold = sorted(access.given_secrets if from_others or view.restored else options.secrets)
+                if options.caches:
+                    await in_thread(
+                        partial((await self._folders(call)).take_out_of, self._workspaces.work / view.layer)
+                    )
+                from_others = view.restored or any(isinstance(item, CommandResult) for item in options.inputs or ())
+                may_hold = sorted(
+                    given for given in access.given_secrets if from_others or given.split()[0] in options.secrets
+                )
                 result = await self._cached.keep(access, call.checkout, view, result, may_hold)
         return result, ending.limit
 
-    async def _restore_folders(self, call: _Call) -> list[str]:
+    async def _restore_folders(self, call: _Call, stack: Sequence[str]) -> list[str]:
         if not call.options.caches:
             return []
-        restored = await (await self._folders(call)).restore(await self._secrets.access(), call.stack)
+        folders = await self._folders(call)
+        if folders.made_earlier(stack):
+            call.attempt.note("an earlier step has made a folder in `caches`, so none is carried over for this one")
+            return []
+        call.carries = True
+        # A cached command's inputs are fresh copies, so they are newer already.
+        restored = await folders.restore(await self._secrets.access(), stack, stamp=call.options.inputs is None)
         if restored:
             call.attempt.note(f"restored {', '.join(call.options.caches)} from the cache")
         return restored

@@ -12,6 +12,7 @@ from ci_service.errors import SetupError
 from ci_service.workspaces.disk import all_paths, in_thread, remove_tree
 from ci_service.workspaces.views import Views
 
+_WORTH_STOPPING = 1024 * 1024
 _PARTS = ("upper", "tmp")
 
 
@@ -47,11 +48,12 @@ class DiskGuard:
 
     def _largest(self) -> str | None:
         running = [name for name in self._views.names() if name not in self._stopped and self._views.is_unsealed(name)]
-        return max(running, key=self._size, default=None)
+        size, name = max(((self._size(name), name) for name in running), default=(0, None))
+        return name if size >= _WORTH_STOPPING else None
 
     def _size(self, name: str) -> int:
         size = 0
         for path in all_paths(self._views.path(name)):
             with suppress(OSError):
-                size += os.lstat(path).st_blocks
+                size += os.lstat(path).st_blocks * 512
         return size

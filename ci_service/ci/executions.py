@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 _LOG_SECONDS = 0.05
 _CLEAR_AFTER_SECONDS = 0.5
+_SETTLE_SECONDS = 1
 _GRACE_OF_STRAYS = 10
 
 
@@ -75,17 +76,30 @@ class Executions:
             raise
 
     async def finish(
-        self, attempt: Attempt, view: View, running: Running | None, masked: Secrets, grace: float
+        self, attempt: Attempt, view: View, running: Running | None, masked: Secrets, grace: float, *, resumed: bool
     ) -> tuple[Ending, Capture]:
         logged = attempt.step.logged.get(view.name, 0)
         capture = Capture(str(self.views.path(view.name)), masked, partial(attempt.log, view.name), logged)
         if running is None:
             assert view.ending
+            attempt.spend(view.ending.duration)
             await capture.finish()
             return view.ending, capture
         try:
-            exit = await _follow(running, capture)
-            duration = time.time() - view.started
+            # One that ended while the service was down has not timed out, however long ago it began.
+            still_running = (
+                asyncio.get_running_loop().call_later(_SETTLE_SECONDS, _charge, attempt, view) if resumed else None
+            )
+            followed_from = time.time()
+            try:
+                exit = await _follow(running, capture)
+            finally:
+                if still_running:
+                    still_running.cancel()
+            ended = time.time()
+            if resumed and ended - followed_from < _SETTLE_SECONDS:
+                ended = self.views.last_active(view.name)
+            duration = max(ended - view.started, 0)
             await capture.finish()
         except asyncio.CancelledError:
             if not attempt.detached:
@@ -154,6 +168,10 @@ class Executions:
             await self.clear(name)
         except Exception:
             logger.exception("could not clear away the command %s; the next start tries again", name)
+
+
+def _charge(attempt: Attempt, view: View) -> None:
+    attempt.spend(time.time() - view.started)
 
 
 def _unneeded(names: list[str], tx: Transaction) -> list[str]:

@@ -11,6 +11,8 @@ from ci_service.sandboxes.masking import Secrets
 class RunSecrets:
     def __init__(self, build: BuildRecord, store: SecretStore) -> None:
         self._build, self._store = build, store
+        self.versions: set[str] = set()
+        """Of the secrets that are masked."""
         self._known: set[str] = set()
         self._masked: Secrets | None = None
 
@@ -32,4 +34,5 @@ class RunSecrets:
         if self._masked is None or not self._known >= grant.to_mask:
             self._known |= grant.to_mask
             self._masked = Secrets(self._known)
+        self.versions |= grant.allowed | grant.given
         return grant

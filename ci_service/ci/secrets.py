@@ -1,6 +1,8 @@
 """A repo's secrets, and which runs may have them."""
 
+import hashlib
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -35,7 +37,7 @@ class Grant:
     """All that the run may have or has had, since an earlier step may have left one in a file."""
     allowed: set[str]
     given: set[str]
-    """The names of those that its commands had before this grant."""
+    """Those that its commands had before this grant. Both hold a name and a version, never a value."""
 
 
 class SecretStore:
@@ -94,8 +96,8 @@ class SecretStore:
             return Grant(
                 {name: opened[allowed[name]] for name in names},
                 set(opened.values()),
-                set(allowed),
-                {name for name, _ in given},
+                _versions(allowed.values()),
+                _versions(given),
             )
 
         return await (self._database.write(take) if names else self._database.read(take))
@@ -112,3 +114,7 @@ def allows(secret: sa.Row[Any], build: BuildRecord) -> bool:
         return build.ref == f"refs/heads/{build.default_branch}"
     # As in GitHub's branch rules, `*` stops at a slash. So a pattern covers no more than the rule that protects it.
     return glob.globmatch(build.ref, secret.refs, flags=glob.GLOBSTAR | glob.CASE)
+
+
+def _versions(sealed: Iterable[tuple[str, bytes]]) -> set[str]:
+    return {f"{name} {hashlib.sha256(value).hexdigest()[:16]}" for name, value in sealed}

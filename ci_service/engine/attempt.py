@@ -72,6 +72,9 @@ class Attempt(Caller):
         self._journal.log(self.step, data)
         await self._journal.drain()
 
+    def forget_log(self, name: str) -> None:
+        self.step.logged = {other: size for other, size in self.step.logged.items() if other != name}
+
     async def drain(self) -> None:
         await self._channel.drain()
 

@@ -57,7 +57,9 @@ def rewind(tx: Transaction, run_id: str, choose: Choice, now: float) -> int:
         any(row.layers for row in kept)
         and tx.execute(sa.select(runs.c.files_expired).where(runs.c.id == run_id)).scalar()
     ):
-        raise Conflict("the files of the steps to keep have expired (DYNWF_KEEP_FILES_DAYS); restart the whole run")
+        raise Conflict(
+            "the files of the steps to keep have expired (DYNWF_KEEP_FILES_DAYS, DYNWF_MAX_CACHE_BYTES); restart it all"
+        )
     positions = [row.position - 1 for row in rows if row.number in again and row.position]
     intact = min(positions, default=max((row.position or 0 for row in rows), default=0))
 

@@ -36,6 +36,11 @@ class FairSlots:
                 self.release(scope)
             raise
 
+    def take(self, scope: str) -> None:
+        """For what is running already, even if no slot is free."""
+        self._free -= 1
+        self._held[scope] = self._held.get(scope, 0) + 1
+
     def release(self, scope: str) -> None:
         self._free += 1
         self._held[scope] -= 1
@@ -44,7 +49,7 @@ class FairSlots:
         self._hand_out()
 
     def _hand_out(self) -> None:
-        while self._free and self._queues:
+        while self._free > 0 and self._queues:
             scope = next((scope for scope in self._queues if scope not in self._held), None)
             if scope is None:
                 if self._free <= self._reserve:
@@ -55,6 +60,5 @@ class FairSlots:
             if urgent or others:
                 self._queues[scope] = urgent, others  # At the back, so that equals take turns.
             if not turn.cancelled():
-                self._free -= 1
-                self._held[scope] = self._held.get(scope, 0) + 1
+                self.take(scope)
                 turn.set_result(None)

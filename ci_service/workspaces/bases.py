@@ -44,11 +44,15 @@ class Bases:
         base.pins.add(holder)
         return [base.tree.root] if base.sha == sha else [base.tree.root, base.layers[sha]]
 
-    def pin_again(self, root: Path, holder: object) -> None:
+    def pin_again(self, lowest: list[Path], holder: object) -> None:
         """For a command that has outlived the service."""
         for base in self._bases:
-            if base.tree.root == root:
+            if base.tree.root == lowest[0]:
                 base.pins.add(holder)
+                # Or the next command on that commit would make its layer again, under this one's feet.
+                base.layers |= {
+                    layer.name.partition("-")[2]: layer for layer in lowest[1:] if layer.parent == self._folder
+                }
 
     def unpin(self, holder: object) -> None:
         for base in self._bases:

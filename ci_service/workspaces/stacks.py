@@ -21,6 +21,11 @@ def at_the_bottom(name: str) -> str:
     return name + _ABOVE
 
 
+def is_tracked(layer: str) -> bool:
+    """Whether it holds submodules and large files, which belong to the commit."""
+    return layer.rpartition("/")[2].startswith("fork")
+
+
 def is_touched(layer: str) -> bool:
     return _ABOVE in layer
 
@@ -29,7 +34,7 @@ def arrange(stack: Sequence[str]) -> list[str]:
     """One workspace's layers in the order to mount them, lowest first."""
     stack = list(dict.fromkeys(reversed(stack)))[::-1]  # A cached command may have been restored twice.
     real = [layer for layer in stack if not is_touched(layer)]
-    heights = {layer.rpartition("/")[2]: height for height, layer in enumerate(real)}
+    heights = {layer.rpartition("/")[2]: -2 if is_tracked(layer) else height for height, layer in enumerate(real)}
     return sorted(stack, key=lambda layer: heights.get(layer.rpartition("/")[2].rpartition(_ABOVE)[2], -1))
 
 

@@ -42,6 +42,9 @@ class View(msgspec.Struct, kw_only=True):
     restored: list[str] = []
     """Layers from `caches=`, which go before its own."""
     cache_key: str | None = None
+    saves_folders: bool = False
+    masks: list[str] = []
+    """The versions of the secrets that were masked in what has been logged."""
     ending: Ending | None = None
 
     @property
@@ -54,7 +57,7 @@ class Views:
         self._workspaces, self._work, self._boot = workspaces, workspaces.work, boot_id()
         for name in self.names():
             if (view := self.find(name)) and not view.ending:
-                workspaces.bases(view.repo_id).pin_again(self._work / view.below[0], name)
+                workspaces.bases(view.repo_id).pin_again([self._work / layer for layer in view.below[:2]], name)
 
     def names(self) -> list[str]:
         return os.listdir(self._work / "commands")
@@ -69,6 +72,9 @@ class Views:
         except (FileNotFoundError, msgspec.DecodeError):
             return None
         return view if view.boot == self._boot else None
+
+    def last_active(self, name: str) -> float:
+        return max(entry.stat().st_mtime for entry in os.scandir(self.path(name)))
 
     def is_unsealed(self, name: str) -> bool:
         view = self.find(name)

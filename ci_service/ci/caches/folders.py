@@ -5,22 +5,29 @@ import json
 import os
 import secrets
 from collections.abc import Sequence
-from typing import Any
+from pathlib import Path
 
-import sqlalchemy as sa
+import msgspec
 
-from ci_service.ci.caches.inputs import tracked_layers
 from ci_service.ci.caches.store import Access, CacheStore
 from ci_service.errors import Invalid
 from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.copying import copy_entries
-from ci_service.workspaces.disk import all_paths, flush, in_thread
+from ci_service.workspaces.disk import all_paths, flush, in_thread, remove_tree
 from ci_service.workspaces.files import Files, inside_ci
-from ci_service.workspaces.stacks import arrange, at_the_bottom, is_touched
+from ci_service.workspaces.stacks import arrange, at_the_bottom, is_touched, is_tracked
 from ci_service.workspaces.store import Workspaces
 from ci_service.workspaces.views import View
 
 _STAMPS = "stamps"
+
+
+class _BuiltFrom(msgspec.Struct):
+    """What an entry's folders were built from, beside its commit."""
+
+    layers: list[str]
+    rewritten: list[bytes]
+    """Tracked files that steps had changed."""
 
 
 class CarriedFolders:
@@ -33,78 +40,98 @@ class CarriedFolders:
         folders: Sequence[str],
         tools: str,
     ) -> None:
-        self._store, self._workspaces, self._checkout = store, workspaces, checkout
+        self._store, self._workspaces, self._checkout, self._work = store, workspaces, checkout, workspaces.work
         self._paths = sorted(map(inside_ci, folders))
-        if any(path in ("workspace", "home") or f"{path}/".startswith("workspace/.git/") for path in self._paths):
-            raise Invalid("`caches` takes folders inside the workspace or the home folder, but neither whole, nor .git")
+        for path in self._paths:
+            if path in ("workspace", "home") or f"{path}/".startswith("workspace/.git/") or "*" in path:
+                raise Invalid("`caches` takes folders by name: no globs, no .git, and not all of the workspace or ~")
         self._key = hashlib.sha256(json.dumps(["folders", step, self._paths, tools]).encode()).hexdigest()
 
-    @property
-    def in_workspace(self) -> bool:
-        return any(path.startswith("workspace/") for path in self._paths)
+    def made_earlier(self, stack: Sequence[str]) -> bool:
+        """Whether an earlier step has one of the folders. Another run's files must not be mixed into it."""
+        layers = [layer for layer in stack if layer.startswith(f"{self._checkout.folder}/") and not is_tracked(layer)]
+        return self._in_any(layers)
 
-    async def restore(self, access: Access, stack: Sequence[str]) -> list[str]:
-        """Layers that lie below all the stack's, so that what an earlier step wrote wins."""
+    async def restore(self, access: Access, stack: Sequence[str], *, stamp: bool) -> list[str]:
+        """Layers that lie below all that steps have written."""
         entry, checkout = await self._store.take(access, self._key), self._checkout
         if entry is None:
             return []
+        stamps: list[str] | None = []
+        if stamp:
+            built_from = msgspec.json.decode(entry.details, type=_BuiltFrom)
+            async with self._workspaces.reading(checkout, list(filter(is_tracked, stack))) as tracked:
+                stamps = await in_thread(lambda: self._stamp(entry.name, entry.sha, built_from, tracked, stack))
         layer = f"{checkout.folder}/{at_the_bottom(f'carried{entry.name}')}"
-        async with self._workspaces.reading(checkout, tracked_layers(stack)) as tracked:
-            stamps = await in_thread(lambda: self._stamp(entry, tracked, stack)) if self.in_workspace else []
         return [] if stamps is None else [await in_thread(lambda: self._store.link(entry.name, layer)), *stamps]
 
-    def _stamp(self, entry: sa.Row[Any], tracked: Files, stack: Sequence[str]) -> list[str] | None:
-        """New copies of the sources that differ from the entry's commit. None if the entry cannot be made safe."""
-        workspaces, checkout = self._workspaces, self._checkout
-        seen = set(json.loads(entry.details))
-        for layer in self._sources(stack):
-            # A file that an earlier step made before the entry was saved would pass for already built.
-            if os.path.basename(layer) not in seen and (workspaces.work / layer).stat().st_mtime < self._saved_at(
-                entry
-            ):
-                return None
-        changed = workspaces.mirror(checkout.repo_id).changed_paths(entry.sha, checkout.sha)
-        if not changed:
-            return changed
-        found = (tracked.find(f"workspace/{path}", follow=False) for path in changed)
-        stamps = workspaces.work / checkout.folder / at_the_bottom(_STAMPS + secrets.token_hex(6))
-        workspaces.owner.make_folder(stamps)
-        copy_entries((entry for top in found if top for entry in top.walk()), stamps, workspaces.owner, "new time")
-        flush([*stamps.parents[:3], *all_paths(stamps)])
-        return [workspaces.relative(stamps)]
-
-    async def save(self, access: Access, view: View, layers: Sequence[str], stack: Sequence[str]) -> None:
-        work, name = self._workspaces.work, f"f{os.path.basename(view.layer)}"
-        # Not the commit's own files, which are not immutable and must never come back from a cache.
-        written = [
-            layer for layer in view.below if layer.startswith(f"{self._checkout.folder}/") and _STAMPS not in layer
+    async def save(self, access: Access, view: View, layers: Sequence[str]) -> None:
+        name = f"f{os.path.basename(view.layer)}"
+        # Not the commit's own files, which must never come back from a cache.
+        ours = [
+            layer for layer in view.below if layer.startswith(f"{self._checkout.folder}/") and not is_tracked(layer)
         ]
+        written = arrange([*(layer for layer in ours if not os.path.basename(layer).startswith(_STAMPS)), *layers])
 
-        def snapshot() -> bool:
-            if view.restored and not any(
-                os.path.lexists(work / layer / path) for layer in layers for path in self._paths
-            ):
-                return False
-            files, target = Files([work / layer for layer in arrange([*written, *layers])]), self._store.path(name)
+        def snapshot() -> _BuiltFrom | None:
+            if not self._in_any(layers):
+                return None
+            files, target = Files([self._work / layer for layer in written]), self._store.path(name)
             tops = [top for path in self._paths if (top := files.find(path, follow=False)) and top.path == path]
-            if tops and not target.exists():
+            if not target.exists():
                 draft = target.with_name(f"draft{secrets.token_hex(6)}")
                 self._workspaces.owner.make_folder(draft)
                 copy_entries((entry for top in tops for entry in top.walk()), draft, self._workspaces.owner, "link")
                 flush(all_paths(draft))
                 flush([draft.rename(target).parent])
-            return bool(tops)
+            tracked = Files([self._work / layer for layer in view.below if layer not in ours])
+            return _BuiltFrom([os.path.basename(layer) for layer in written], _rewritten(tracked, files))
 
-        if not (written or layers):
-            return
-        if await in_thread(snapshot):
-            details = json.dumps([os.path.basename(layer) for layer in self._sources(stack)])
-            await self._store.add(
-                access.build, name, self._key, self._checkout.sha, sorted(access.given_secrets), details
-            )
+        if built_from := await in_thread(snapshot):
+            details, sha = msgspec.json.encode(built_from).decode(), self._checkout.sha
+            await self._store.add(access.build, name, self._key, sha, sorted(access.given_secrets), details, used=False)
 
-    def _saved_at(self, entry: sa.Row[Any]) -> float:
-        return self._store.path(entry.name).stat().st_mtime
+    def take_out_of(self, layer: Path) -> None:
+        """A cached result must not hold the part of a folder that happened to be new. It blocks."""
+        for path in self._paths:
+            if layer.exists() and (found := Files([layer]).find(path, follow=False)) and found.path == path:
+                (remove_tree if found.is_folder else os.unlink)(found.sources[0])
 
-    def _sources(self, stack: Sequence[str]) -> list[str]:
-        return [layer for layer in stack if layer.startswith(f"{self._checkout.folder}/") and not is_touched(layer)]
+    def _stamp(
+        self, name: str, sha: str, built_from: _BuiltFrom, tracked: Files, stack: Sequence[str]
+    ) -> list[str] | None:
+        """New copies of the sources that differ from what the entry was built from. None if that cannot be enough."""
+        workspaces, checkout, saved_at = self._workspaces, self._checkout, self._store.path(name).stat().st_mtime
+        for layer in stack:
+            if layer.startswith(f"{checkout.folder}/") and not (is_touched(layer) or is_tracked(layer)):
+                # A file that an earlier step made before the entry was saved would pass for already built.
+                is_new = os.path.basename(layer) not in built_from.layers
+                if is_new and (self._work / layer).stat().st_mtime < saved_at:
+                    return None
+        if (changed := workspaces.mirror(checkout.repo_id).changed_paths(sha, checkout.sha)) is None:
+            return None
+        paths = {*(f"workspace/{path}" for path in changed), *map(os.fsdecode, built_from.rewritten)}
+        found = [top for path in sorted(paths) if (top := tracked.find(path, follow=False))]
+        if not found:
+            return []
+        stamps = self._work / checkout.folder / at_the_bottom(_STAMPS + secrets.token_hex(6))
+        workspaces.owner.make_folder(stamps)
+        copy_entries((entry for top in found for entry in top.walk()), stamps, workspaces.owner, "new time")
+        flush([*stamps.parents[:3], *all_paths(stamps)])
+        return [workspaces.relative(stamps)]
+
+    def _in_any(self, layers: Sequence[str]) -> bool:
+        return any(os.path.lexists(self._work / layer / path) for layer in layers for path in self._paths)
+
+
+def _rewritten(tracked: Files, written: Files) -> list[bytes]:
+    paths, pending = [], [(tracked.root, written.root)]
+    while pending:
+        below, above = pending.pop()
+        for entry in above.children():
+            if entry.path != "workspace/.git" and (twin := below.child(os.path.basename(entry.path))):
+                if entry.is_folder and twin.is_folder:
+                    pending.append((twin, entry))
+                else:
+                    paths.append(os.fsencode(entry.path))
+    return paths

@@ -24,11 +24,6 @@ from dynwf import CommandResult
 CACHED = "cached"
 
 
-def tracked_layers(stack: Sequence[str]) -> list[str]:
-    """Those with submodules and large files, which belong to the commit."""
-    return [layer for layer in stack if os.path.basename(layer).startswith("fork")]
-
-
 def earlier_layers(inputs: Sequence[str | CommandResult], stack: Sequence[str]) -> list[str]:
     wanted = {layer for result in inputs if isinstance(result, CommandResult) for layer in result._layers}
     if not wanted <= set(stack):
@@ -110,5 +105,5 @@ class CachedCommands:
 
         layer = await in_thread(move)
         details = dump(dataclasses.replace(result, _layers=[]), "the result")
-        await self._store.add(access.build, name, view.cache_key, checkout.sha, secrets, details)
+        await self._store.add(access.build, name, view.cache_key, checkout.sha, secrets, details, used=True)
         return dataclasses.replace(result, _layers=[layer])

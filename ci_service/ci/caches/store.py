@@ -28,7 +28,7 @@ class EntryRow(SQLModel, table=True):
     key: str
     ref: str
     sha: str
-    secrets: list[str] = Field(sa_type=sa.JSON, description="Its files may hold these.")
+    secrets: list[str] = Field(sa_type=sa.JSON, description="The versions of secrets that its files may hold.")
     size: int
     created_at: float
     used_at: float = Field(index=True)
@@ -99,9 +99,9 @@ class CacheStore:
         return layer
 
     async def add(
-        self, build: BuildRecord, name: str, key: str, sha: str, secrets: Sequence[str], details: str
+        self, build: BuildRecord, name: str, key: str, sha: str, secrets: Sequence[str], details: str, *, used: bool
     ) -> None:
-        """Records a folder that is in place and on disk."""
+        """Records a folder that is in place and on disk. `used` says that the run's own layers lead to it."""
         size = await in_thread(lambda: sum(os.lstat(path).st_blocks * _BLOCK for path in all_paths(self.path(name))))
 
         def add(tx: Transaction) -> None:
@@ -109,7 +109,8 @@ class CacheStore:
                 row = {"name": name, "repo_id": build.repo.id, "key": key, "ref": build.ref, "sha": sha, "size": size}
                 times = dict.fromkeys(("created_at", "used_at"), self._engine.clock.now())
                 tx.execute(entries.insert(), {**row, **times, "secrets": list(secrets), "details": details})
-            _use(tx, name, build.run_id)
+            if used:
+                _use(tx, name, build.run_id)
             self.evict(tx)
 
         await self._engine.database.write(add)
