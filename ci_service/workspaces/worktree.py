@@ -1,5 +1,6 @@
 """Writes a commit's files into a folder, by the difference from the commit before."""
 
+import math
 import os
 import stat
 import time
@@ -116,6 +117,20 @@ class RecentRepos:
             self.take(oldest)
 
 
+@dataclass
+class _Times:
+    """Which files may be newer than a commit, so that going back to it need not look at all of them."""
+
+    of_the_rest: float = math.inf
+    written: dict[str, int] = field(default_factory=dict)
+
+    def record(self, paths: list[str], modified: int) -> None:
+        if modified <= self.of_the_rest:
+            self.of_the_rest, self.written = modified, {}
+        else:
+            self.written |= dict.fromkeys(paths, modified)
+
+
 @dataclass(frozen=True)
 class Worktree:
     """`root` becomes /ci. Its `workspace` is a repo of its own that borrows the mirror's objects."""
@@ -124,6 +139,7 @@ class Worktree:
     mirror: Path
     owner: Owner
     recent: RecentRepos
+    _times: _Times = field(default_factory=_Times, init=False)
 
     def difference(self, old: str, new: str) -> Difference:
         """What must be written to turn this worktree, which is at `old`, into `new`."""
@@ -135,7 +151,11 @@ class Worktree:
             return _compare(before.tree, after.tree, everything=True)
         if after.commit_time < before.commit_time:
             written, latest = set(found.written), _time_of(after)
-            files = file_paths(after.tree)
+            if latest < self._times.of_the_rest:
+                files = file_paths(after.tree)
+            else:
+                later = (path for path, modified in self._times.written.items() if modified > latest)
+                files = [path for path in later if path in after.tree and not isinstance(after.tree[path], pygit2.Tree)]
             newer = [
                 path
                 for path in files
@@ -180,6 +200,7 @@ class Worktree:
 
     def _initialise(self) -> None:
         self.recent.take(self.root)
+        self._times.of_the_rest = math.inf
         remove_tree(self.root)
         git = self.root / "workspace/.git"
         for folder in ("objects/info", "objects/pack", "refs/heads", "refs/tags", "info", "hooks"):
@@ -223,6 +244,7 @@ class Worktree:
                     entry.mtime.seconds, entry.file_size = OBJECT_TIME, pointer.size % 2**32
                     os.unlink(f"{workspace}/{path}")
                     left_out.append(path)
+        self._times.record(change.written, modified)
         index.write()
         self.owner.give(workspace / ".git/index")
         self.recent.keep(self.root, repo)
