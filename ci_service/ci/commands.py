@@ -26,8 +26,8 @@ from ci_service.sandboxes.backend import Command, CommandLost, Running, Sidecar
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.masking import Masker
 from ci_service.settings import Settings
+from ci_service.threads import in_thread
 from ci_service.workspaces.checkout import Checkout
-from ci_service.workspaces.disk import in_thread
 from ci_service.workspaces.files import Files, inside_ci
 from ci_service.workspaces.stacks import Stack, is_tracked
 from ci_service.workspaces.store import Workspaces

@@ -9,7 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from ci_service.errors import SetupError
-from ci_service.workspaces.disk import all_paths, in_thread, remove_tree
+from ci_service.threads import in_thread
+from ci_service.workspaces.disk import all_paths, remove_tree
 from ci_service.workspaces.views import Views
 
 _WORTH_STOPPING = 1024 * 1024

@@ -41,11 +41,14 @@ class Executions:
         """The folder stays after the block, until its attempt's outcome is in the journal."""
         self._in_hand.add(name)
         self._busy.set()
+        mounted = False
         try:
             yield
+        except BaseException:
+            mounted = (view := self.views.find(name)) is not None and not view.ending
+            raise
         finally:
-            view = self.views.find(name)
-            if view is None or view.ending:
+            if not mounted:
                 self.views.release(repo_id, name)
             self._in_hand.discard(name)
             self._to_clear.add(name)

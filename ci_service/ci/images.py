@@ -19,7 +19,7 @@ from ci_service.sandboxes.docker.dockerfile import check_trigger, pin_images
 from ci_service.sandboxes.docker.references import Reference
 from ci_service.sandboxes.masking import Masker
 from ci_service.settings import Settings
-from ci_service.workspaces.disk import in_thread
+from ci_service.threads import in_thread
 from dynwf import Image, StepFailed, Workspace
 from dynwf.errors import PassingFault
 

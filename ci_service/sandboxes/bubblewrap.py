@@ -31,7 +31,7 @@ _LOOK_AGAIN_SECONDS = 0.05
 @dataclass
 class _Supervisor:
     helper: Helper
-    routes: str
+    addresses: set[str]
     group: Group | None
 
     async def stop(self) -> None:
@@ -149,15 +149,15 @@ class Bubblewrap:
         while True:
             spare = await self._spares.take()
             # The machine may have gained an address since a spare was started.
-            if spare.routes == network.network_script(self._settings) and spare.helper.process.poll() is None:
+            if spare.addresses == network.own_addresses() and spare.helper.process.poll() is None:
                 return spare
             self._spares.discard(spare)
 
     async def _start_supervisor(self) -> _Supervisor:
-        routes = network.network_script(self._settings)
+        addresses, routes = network.own_addresses(), network.network_script(self._settings)
         arguments = [self._toolchains.layout.to_json(), json.dumps({**self._setup, "routes": routes})]
         helper = await Helper.start(supervisor.__name__, arguments, "the sandbox")
-        return _Supervisor(helper, routes, await asyncio.to_thread(self._groups.around, helper.process.pid))
+        return _Supervisor(helper, addresses, await asyncio.to_thread(self._groups.around, helper.process.pid))
 
     def _request(self, command: Command, mount: Mount, group: Group | None) -> dict[str, Any]:
         options = [

@@ -17,13 +17,13 @@ MTU = 65520
 _DENIED = ("169.254.0.0/16", "224.0.0.0/4", "168.63.129.16/32", "100.100.100.200/32")
 
 
+def own_addresses() -> set[str]:
+    every = (address for addresses in psutil.net_if_addrs().values() for address in addresses)
+    return {address.address for address in every if address.family == socket.AF_INET}
+
+
 def denied_networks(settings: Settings) -> list[IPv4Network]:
-    own = {
-        IPv4Network(address.address)
-        for addresses in psutil.net_if_addrs().values()
-        for address in addresses
-        if address.family == socket.AF_INET
-    }
+    own = set(map(IPv4Network, own_addresses()))
     return [*map(IPv4Network, _DENIED), *sorted(each for each in own if not each.is_loopback), *settings.network_deny]
 
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-from ci_service.workspaces.disk import Owner, boot_id, in_thread, remove_tree
+from ci_service.threads import in_thread
+from ci_service.workspaces.disk import Owner, boot_id, remove_tree
 from ci_service.workspaces.worktree import RecentRepos, Worktree
 
 _MOST_BASES = 3

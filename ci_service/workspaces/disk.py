@@ -1,33 +1,17 @@
-"""Blocking file work, kept off the event loop."""
+"""Owning, flushing and removing files. All of it blocks."""
 
-import asyncio
 import ctypes
 import os
 import shutil
 import stat
 import subprocess
 from collections.abc import Callable, Sequence
-from concurrent.futures import Executor
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
-
-T = TypeVar("T")
 
 # Past this many files, one flush of the whole file system is quicker than one for each.
 FEW_FILES = 64
-
-
-async def in_thread(work: Callable[[], T], executor: Executor | None = None) -> T:
-    """A thread cannot be stopped, so a cancelled caller keeps its locks until the work has ended."""
-    future = asyncio.get_running_loop().run_in_executor(executor, work)
-    try:
-        return await asyncio.shield(future)
-    except asyncio.CancelledError:
-        await asyncio.wait([future])
-        future.exception()
-        raise
 
 
 @dataclass(frozen=True)

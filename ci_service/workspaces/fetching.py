@@ -18,9 +18,9 @@ import pygit2
 from pygit2.enums import FetchPrune
 
 from ci_service.errors import Invalid
+from ci_service.threads import in_thread
 from ci_service.workspaces import programs
 from ci_service.workspaces.addresses import Address
-from ci_service.workspaces.disk import in_thread
 from ci_service.workspaces.origin import Origin
 from ci_service.workspaces.web import open_web
 from dynwf.errors import PassingFault

@@ -9,8 +9,9 @@ from pathlib import Path, PurePosixPath
 import pygit2
 
 from ci_service.errors import TooLarge
+from ci_service.threads import in_thread
 from ci_service.workspaces.checkout import Checkout
-from ci_service.workspaces.disk import Owner, all_paths, flush, in_thread, remove_tree
+from ci_service.workspaces.disk import Owner, all_paths, flush, remove_tree
 from ci_service.workspaces.lfs import fetch_objects
 from ci_service.workspaces.lfs_store import LfsStore
 from ci_service.workspaces.links import Links, find_links

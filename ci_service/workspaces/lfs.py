@@ -12,8 +12,8 @@ import httpx
 import msgspec
 
 from ci_service.errors import Invalid
+from ci_service.threads import in_thread
 from ci_service.workspaces import programs
-from ci_service.workspaces.disk import in_thread
 from ci_service.workspaces.lfs_store import LfsStore
 from ci_service.workspaces.links import LargeFile
 from ci_service.workspaces.origin import Origin, explained

@@ -8,7 +8,8 @@ from collections.abc import AsyncIterator
 from pathlib import Path
 
 from ci_service.errors import Invalid
-from ci_service.workspaces.disk import Owner, in_thread
+from ci_service.threads import in_thread
+from ci_service.workspaces.disk import Owner
 from ci_service.workspaces.pointers import OBJECT_TIME, Pointer
 
 

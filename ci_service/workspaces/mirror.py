@@ -15,8 +15,9 @@ import pygit2
 from pygit2.enums import ConfigLevel, FileMode, RepositoryOpenFlag
 
 from ci_service.errors import Invalid, TooLarge
+from ci_service.threads import in_thread
 from ci_service.workspaces import pruning
-from ci_service.workspaces.disk import all_paths, flush, in_thread, publish
+from ci_service.workspaces.disk import all_paths, flush, publish
 from ci_service.workspaces.fetching import Advertised, Remote
 from ci_service.workspaces.links import PlainTrees
 from ci_service.workspaces.origin import Origin, explained

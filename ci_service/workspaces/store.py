@@ -10,10 +10,11 @@ from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 from ci_service.engine.protocol import RunFailed
+from ci_service.threads import in_thread
 from ci_service.workspaces.bases import Bases
 from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.conflicts import find_conflicts, own_changes
-from ci_service.workspaces.disk import Owner, boot_id, in_thread, remove_tree
+from ci_service.workspaces.disk import Owner, boot_id, remove_tree
 from ci_service.workspaces.files import Files
 from ci_service.workspaces.mirror import Mirror, configure_git
 from ci_service.workspaces.stacks import Stack, arrange
@@ -74,10 +75,13 @@ class Workspaces:
     def bases(self, repo_id: int) -> Bases:
         return self._repo(repo_id)[1]
 
+    def refs_layer(self, checkout: Checkout) -> Path:
+        return self.work / checkout.folder / f"git{self._boot}"
+
     def own_layers(self, checkout: Checkout, stack: Sequence[str]) -> list[Path]:
         """The layer with its refs, then those of the stack that are this workspace's. It blocks."""
         layers = self.existing(arrange([layer for layer in stack if layer.startswith(f"{checkout.folder}/")]))
-        first, mirror = self.work / checkout.folder / f"git{self._boot}", self.mirror(checkout.repo_id)
+        first, mirror = self.refs_layer(checkout), self.mirror(checkout.repo_id)
         if not first.exists():
             mirror.check_has(checkout.sha)
             checkout.write(first, self.owner, mirror.refs())

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import msgspec
 
+from ci_service.threads import in_thread
 from ci_service.workspaces import squashing
 from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.copying import copy_up, mark_deletions
-from ci_service.workspaces.disk import boot_id, in_thread
+from ci_service.workspaces.disk import boot_id
 from ci_service.workspaces.sealing import seal
 from ci_service.workspaces.store import Workspaces
 
@@ -88,7 +89,13 @@ class Views:
     async def open(self, name: str, checkout: Checkout, stack: Sequence[str], *, copy: bool) -> View:
         """On the commit's files and the stack. Its base stays pinned until `release`."""
         bases, workspaces = self._workspaces.bases(checkout.repo_id), self._workspaces
-        first, *layers = await in_thread(lambda: self._make_folder(name, workspaces.own_layers(checkout, stack)))
+
+        def prepare() -> list[Path]:
+            return self._make_folder(name, workspaces.own_layers(checkout, stack))
+
+        # After a workspace's first command this is a few system calls, which take less than a hop to a thread.
+        is_quick = len(stack) <= squashing.MOST_LAYERS and workspaces.refs_layer(checkout).exists()
+        first, *layers = prepare() if is_quick else await in_thread(prepare)
         base = [*await bases.pin(checkout.sha, name), first]
         objects = workspaces.relative(workspaces.mirror(checkout.repo_id).path / "objects")
         return await self._view(name, checkout, base, layers, objects, copy=copy)

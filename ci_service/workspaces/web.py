@@ -7,8 +7,8 @@ from contextlib import aclosing, asynccontextmanager
 import httpx
 
 from ci_service.errors import Invalid
+from ci_service.threads import in_thread
 from ci_service.workspaces.addresses import site_of
-from ci_service.workspaces.disk import in_thread
 from ci_service.workspaces.origin import Origin
 from dynwf.errors import PassingFault
 

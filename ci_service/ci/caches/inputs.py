@@ -12,9 +12,10 @@ from pathlib import Path
 from ci_service.ci.caches.store import Access, CacheStore
 from ci_service.engine.json_values import dump, load
 from ci_service.errors import Invalid
+from ci_service.threads import in_thread
 from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.copying import copy_entries
-from ci_service.workspaces.disk import Owner, all_paths, flush, in_thread
+from ci_service.workspaces.disk import Owner, all_paths, flush
 from ci_service.workspaces.files import Entry, Files
 from ci_service.workspaces.overlay import is_opaque
 from ci_service.workspaces.store import Workspaces

@@ -15,7 +15,8 @@ from ci_service.ci.builds import BuildRecord
 from ci_service.database import Transaction, tables_of
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs
-from ci_service.workspaces.disk import all_paths, flush, in_thread
+from ci_service.threads import in_thread
+from ci_service.workspaces.disk import all_paths, flush
 from ci_service.workspaces.store import Workspaces
 
 

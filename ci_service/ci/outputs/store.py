@@ -22,7 +22,8 @@ from ci_service.engine.attempt import Attempt
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs, steps
 from ci_service.errors import TooLarge
-from ci_service.workspaces.disk import flush, in_thread, remove_tree
+from ci_service.threads import in_thread
+from ci_service.workspaces.disk import flush, remove_tree
 from ci_service.workspaces.files import Entry, as_written
 
 logger = logging.getLogger(__name__)

@@ -16,6 +16,7 @@ from docker.errors import APIError, DockerException, NotFound
 from docker.types.daemon import CancellableStream
 
 from ci_service.errors import SetupError
+from ci_service.threads import in_thread
 
 T = TypeVar("T")
 
@@ -52,13 +53,7 @@ class Client:
 
     async def call(self, work: Callable[[docker.APIClient], T]) -> T:
         """In a thread. A cancelled caller waits for it, so that its clean-up finds whatever was made."""
-        future = asyncio.get_running_loop().run_in_executor(self._threads, self._call, work)
-        try:
-            return await asyncio.shield(future)
-        except asyncio.CancelledError:
-            await asyncio.wait([future])
-            future.exception()
-            raise
+        return await in_thread(lambda: self._call(work), self._threads)
 
     async def remove(self, container: str) -> None:
         """With its processes and its volumes."""
