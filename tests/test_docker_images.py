@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from ci_service.errors import Invalid
-from ci_service.sandboxes.docker.dockerfile import pin_images
+from ci_service.sandboxes.docker.dockerfile import check_trigger, pin_images
 from ci_service.sandboxes.docker.references import HUB
 from tests.conftest import disk_folder
 from tests.support.containers import PASSWORD, USER, WithDocker, private_registry
@@ -171,3 +171,24 @@ def test_every_image_that_a_dockerfile_names_is_resolved():
 def test_a_dockerfile_that_cannot_be_checked_is_refused(line, cause):
     with pytest.raises(Invalid, match=cause):
         pinned(f"FROM scratch\n{line}")
+
+
+def test_cells_that_build_one_tag_each_get_their_own(service):
+    body = """
+        words = ("one", "two")
+        built = asyncio.Barrier(2)
+        async def cell(word):
+            await step.do("build", lambda: build_image(ws, tag="app", build_args={"WORD": word}))
+            await built.wait()
+            return (await step.run("use", ws, "cat /word", image="app")).stdout
+        cells = await asyncio.gather(*map(cell, words))
+        await step.run("joined", ws, "true")
+        return cells
+    """
+    run = service.run(body, {"Dockerfile": f"FROM {BUSYBOX}\nARG WORD\nRUN echo $WORD > /word"})
+    assert run.output() == ["one\n", "two\n"]
+
+
+def test_a_trigger_cannot_hide_a_flag_on_a_second_line():
+    with pytest.raises(Invalid, match="spans lines"):
+        check_trigger("COPY \\\n--from=private / /")

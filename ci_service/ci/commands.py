@@ -158,15 +158,16 @@ class Commands:
 
     async def _with_images(self, call: _Call) -> None:
         if call.options.image is not None:
-            services = {}
+            # One that began before a restart keeps its images, whatever the registry says now.
+            services, begun = {}, view.images if (view := self._executions.views.find(call.name)) else {}
             for name, service in call.options.services.items():
                 try:
                     timeout = to_seconds(service.timeout)
                 except ValueError as error:
                     raise Invalid(f"the timeout of the service {name!r}: {error}") from None
-                image = await self._resolve_image(call.attempt, service.image)
+                image = begun.get(name) or await self._resolve_image(call.attempt, service.image)
                 services[name] = Sidecar(image, service.env, service.ready, service.command, timeout)
-            image = await self._resolve_image(call.attempt, call.options.image)
+            image = begun.get("") or await self._resolve_image(call.attempt, call.options.image)
             call.command = dataclasses.replace(call.command, image=image, services=services)
 
     async def _run_anew(self, call: _Call) -> tuple[CommandResult, str | None]:

@@ -69,6 +69,8 @@ class Executions:
 
     async def start(self, attempt: Attempt, view: View, command: Command) -> Running:
         view.container, view.started = command.image is not None, time.time()
+        if command.image:
+            view.images = {"": command.image, **{name: service.image for name, service in command.services.items()}}
         self.views.save(view)
         try:
             backend = self._backends.choose(container=view.container)

@@ -31,6 +31,14 @@ class ImageLibrary:
 
     async def get(self, build: BuildRecord, reference: Reference, progress: Progress) -> str:
         """Returns the id. One that came without credentials is anyone's, and is pulled only if it is missing."""
+        # Another tag's slow pull must not hold up an image that is here.
+        async with self._locks.setdefault(str(reference), asyncio.Lock()):
+            if (
+                not reference.is_digest
+                and (image := await self.store.find(reference))
+                and not await self._is_private(reference)
+            ):
+                return image.id
         async with self._turn(reference):
             image, private = await self.store.find(reference), await self._is_private(reference)
             if image and not private:
@@ -76,7 +84,10 @@ class ImageLibrary:
 
     @asynccontextmanager
     async def _turn(self, reference: Reference) -> AsyncIterator[None]:
-        async with self._locks.setdefault(reference.repository, asyncio.Lock()):
+        async with (
+            self._locks.setdefault(reference.repository, asyncio.Lock()),
+            self._locks.setdefault(str(reference), asyncio.Lock()),
+        ):
             yield
 
     async def _is_private(self, reference: Reference) -> bool:

@@ -1,6 +1,5 @@
 """One run's images: those that its commands name, and `build_image`."""
 
-import hashlib
 import re
 import tempfile
 from typing import IO
@@ -42,15 +41,16 @@ class Images:
         self._pulled: dict[Reference, str] = {}
 
     async def resolve(self, attempt: Attempt, image: str | Image) -> str:
-        """Returns the id. A tag that this run has built means its own image."""
+        """Returns the id. A tag that an awaited step has built means that image."""
         name = image.id if isinstance(image, Image) else image
         if isinstance(image, Image) or _ID.fullmatch(name):
             if not ((digits := _ID.fullmatch(name)) and await self._store.find_built(self._build.run_id, digits[1])):
                 raise Invalid(f"the image {name:.200} was not built by this run, or has been removed")
             return name
         reference = Reference.parse(name)
-        if built := await self._store.find_built(self._build.run_id, _key(reference)):
-            return built.id
+        for mark in reversed(self._files.stack(attempt)):
+            if mark.startswith(prefix := _mark(reference, "")):
+                return await self.resolve(attempt, mark.removeprefix(prefix))
         if reference not in self._pulled:
             try:
                 self._pulled[reference] = await self._library.get(self._build, reference, attempt.note)
@@ -83,8 +83,8 @@ class Images:
                 image = await self._build_from(attempt, archive, tag, build_args)
             finally:
                 self._slots.release(self._build.repo.scope)
-        for key in (image.removeprefix("sha256:"), _key(reference)):
-            await self._store.keep_built(self._build.run_id, key, image)
+        await self._store.keep_built(self._build.run_id, image.removeprefix("sha256:"), image)
+        attempt.next_layers().append(_mark(reference, image))
         try:
             return Image(image, tag, await self._library.push(image, reference, login, attempt.note) if login else None)
         except EngineRefused as error:
@@ -118,8 +118,9 @@ class Images:
             await log(masker.finish())
 
 
-def _key(reference: Reference) -> str:
-    return f"tag-{hashlib.sha256(str(reference).encode()).hexdigest()}"
+def _mark(reference: Reference, image: str) -> str:
+    """Journaled among a step's layers, so that a tag, like a file, is seen only by the steps that await it."""
+    return f"tag {reference} {image}"
 
 
 def _failure(what: str, error: EngineRefused) -> StepFailed:

@@ -42,5 +42,8 @@ class StepFiles:
 
     async def conflicts(self, step: Step) -> list[str]:
         if (parents := tuple(step.parents)) not in self._conflicts:
-            self._conflicts[parents] = await self._workspaces.conflicts(self._stacks.branches(step))
+            branches = [
+                tuple(layer for layer in stack if layer.startswith("runs/")) for stack in self._stacks.branches(step)
+            ]
+            self._conflicts[parents] = await self._workspaces.conflicts(branches)
         return self._conflicts[parents]

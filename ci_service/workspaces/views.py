@@ -40,6 +40,8 @@ class View(msgspec.Struct, kw_only=True):
     boot: str
     started: float
     container: bool = False
+    images: dict[str, str] = {}
+    """The ids of its services' images by name, and of its own under no name."""
     restored: list[str] = []
     """Layers from `caches=`, which go before its own."""
     cache_key: str | None = None

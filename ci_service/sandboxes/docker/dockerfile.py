@@ -52,6 +52,8 @@ async def pin_images(text: str, build_args: Mapping[str, str], resolve: Callable
 
 def check_trigger(instruction: str) -> None:
     """One that `ONBUILD` leaves for a later build, where it cannot be rewritten."""
+    if "\n" in instruction:  # The engine would join the lines, and find flags that are not seen here.
+        raise Invalid(f"the ONBUILD instruction {instruction!r:.200} spans lines, which is not supported")
     keyword, flags, rest = _split(instruction)
     if keyword == "ADD":
         _check_add(rest)
