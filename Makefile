@@ -10,8 +10,8 @@ test:
 	PATH="$(CURDIR)/.tools/pnpm/node_modules/.bin:$$PATH" $(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: setup
-	$(BIN)/ruff check
-	$(BIN)/ruff format --check
+	$(BIN)/ruff check --no-cache
+	$(BIN)/ruff format --no-cache --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
