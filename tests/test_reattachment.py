@@ -106,12 +106,12 @@ def test_a_command_whose_run_is_terminated_before_it_is_attached_to_is_stopped(s
 
 def test_a_timeout_counts_the_time_that_the_service_was_down(start):
     service = start(InProcess)
-    run = service.run(
-        'await step.run("a", ws, "echo up; sleep 4; echo survived; sleep 600", timeout=3.5)'
-    ).until_logged("up")
+    run = service.run('await step.run("a", ws, "echo up; sleep 600", timeout=7)').until_logged("up")
+    began = time.monotonic()
     service.crash()
+    wait_for(lambda: time.monotonic() > began + 5)
     service.start()
-    assert "StepTimeout" in run.error()
+    assert "StepTimeout" in run.until("errored", seconds=6)["error"]
 
 
 def test_a_command_that_ended_in_time_while_the_service_was_down_has_not_timed_out(start):

@@ -1,5 +1,7 @@
 """What `step` promises: identity, values, failures, retries, timeouts and cancellation."""
 
+from datetime import datetime
+
 import pytest
 
 
@@ -130,11 +132,13 @@ def test_a_timed_out_attempt_has_ended_before_the_next(service, blocker):
 
 def test_waiting_for_a_slot_is_not_timed(start):
     service = start(slots=1)
-    run = service.run("""
-        await asyncio.gather(step.run("long", ws, "sleep 3"), step.run("short", ws, "true", timeout=2))
-    """)
+    waiter = service.project('await step.run("short", ws, "true", timeout=2)')
+    holder = service.run('await step.run("long", ws, "echo up; sleep 3.5")').until_logged("up")
+    run = waiter.push()
     run.output()
-    assert run.step("short")["finished_at"] > run.step("long")["finished_at"]
+    began, ended = (datetime.fromisoformat(run.step("short")[time]) for time in ("started_at", "finished_at"))
+    assert (ended - began).total_seconds() > 2
+    holder.output()
 
 
 def test_a_task_group_stops_the_other_steps_at_the_first_failure(service):
