@@ -2,8 +2,7 @@
 
 import dataclasses
 import hashlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -173,7 +172,7 @@ class Commands:
     async def _run_anew(self, call: _Call) -> tuple[CommandResult, str | None]:
         attempt, options, views = call.attempt, call.options, self._executions.views
         if options.inputs is None:
-            async with self._slot(attempt):
+            async with attempt.slot(self._machine.slots):
                 restored = await self._restore_folders(call, call.stack)
                 view = await views.open(call.name, call.checkout, [*call.stack, *restored], copy=options.plain_copy)
                 view.restored = restored
@@ -195,7 +194,7 @@ class Commands:
             )
             view = await views.open_bare(call.name, call.checkout, fill, [*earlier, *restored], copy=options.plain_copy)
         view.restored, view.cache_key = restored, inputs.key
-        async with self._slot(attempt):
+        async with attempt.slot(self._machine.slots):
             return await self._finish(call, view, await self._start(call, view, {}))
 
     async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
@@ -253,12 +252,3 @@ class Commands:
         if call.command.image is None:
             return await in_thread(self._machine.backends.subprocess.fingerprint)
         return repr([call.command.image, [service.image for service in call.command.services.values()]])
-
-    @asynccontextmanager
-    async def _slot(self, attempt: Attempt) -> AsyncIterator[None]:
-        with attempt.queued():
-            await self._machine.slots.acquire(self._build.repo.scope)
-        try:
-            yield
-        finally:
-            self._machine.slots.release(self._build.repo.scope)

@@ -77,12 +77,8 @@ class Images:
                 source = await in_thread(lambda: BuildContext(files, context, dockerfile))
                 pinned = await pin_images(source.dockerfile, build_args, lambda name: self._base(attempt, name))
                 await in_thread(lambda: source.write(archive, pinned))
-            with attempt.queued():
-                await self._slots.acquire(self._build.repo.scope)
-            try:
+            async with attempt.slot(self._slots):
                 image = await self._build_from(attempt, archive, tag, build_args)
-            finally:
-                self._slots.release(self._build.repo.scope)
         await self._store.keep_built(self._build.run_id, image.removeprefix("sha256:"), image)
         attempt.next_layers().append(_mark(reference, image))
         try:

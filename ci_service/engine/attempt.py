@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from msgspec import Raw
@@ -11,6 +11,7 @@ from msgspec import Raw
 from ci_service.engine.bindings import CALL_LIMIT, Caller, Host
 from ci_service.engine.journal import Journal
 from ci_service.engine.protocol import Channel, Do, Failure, Invoke
+from ci_service.engine.slots import FairSlots
 from ci_service.engine.steps import Outcome, Step
 
 _PROBE_SECONDS, _ABORT_PROBES = 0.1, 20
@@ -100,16 +101,21 @@ class Attempt(Caller):
             self._timer = None
             self._update_timer()
 
-    @contextmanager
-    def queued(self) -> Iterator[None]:
-        """Wraps a wait for a slot, which does not count towards the timeout."""
+    @asynccontextmanager
+    async def slot(self, slots: FairSlots) -> AsyncIterator[None]:
+        """Holds one for the run's scope. The wait for it does not count towards the timeout."""
+        scope = self._journal.run.scope
         self._queued += 1
         self._update_timer()
         try:
-            yield
+            await slots.acquire(scope)
         finally:
             self._queued -= 1
             self._update_timer()
+        try:
+            yield
+        finally:
+            slots.release(scope)
 
     @property
     def only_queued(self) -> bool:
