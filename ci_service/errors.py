@@ -13,6 +13,10 @@ class Unauthorized(Refusal):
     pass
 
 
+class Forbidden(Refusal):
+    """Whoever asks is known, and may not."""
+
+
 class NotFound(Refusal):
     pass
 

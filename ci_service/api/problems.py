@@ -14,6 +14,7 @@ from ci_service import errors
 _STATUS = {
     errors.Malformed: 400,
     errors.Unauthorized: 401,
+    errors.Forbidden: 403,
     errors.NotFound: 404,
     errors.Conflict: 409,
     errors.TooLarge: 413,

@@ -9,6 +9,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field, StrictInt, computed_field
 
 from ci_service.api.models import ADMIN, Body, Page, Text, TheService, View
+from ci_service.audit import Actor
 from ci_service.ci import builds
 from ci_service.database import Transaction
 from ci_service.engine.json_values import plain
@@ -33,7 +34,8 @@ class RunSummary(View):
     ref: str | None
     sha: str | None
     actor: str | None
-    skipped: bool | None
+    skipped: bool
+    skip_reason: str | None
 
     @computed_field  # type: ignore[prop-decorator]
     @property
@@ -66,6 +68,7 @@ class RunView(RunSummary):
 class Answer(Body):
     step: Text | None = None
     comment: str | None = Field(default=None, max_length=4000)
+    rollback: bool = Field(default=False, description="Lets an ancestor of the deployed commit through.")
 
 
 class RestartPoint(Body):
@@ -120,13 +123,13 @@ async def get_logs(id: str, service: TheService, step: str | None = None) -> Str
 @router.post("/{id}/approve")
 async def approve(id: str, service: TheService, body: Answer | None = None) -> Answered:
     body = body or Answer()
-    return Answered(step=await service.engine.events.answer(id, Verdict.APPROVED, ADMIN, body.step, body.comment))
+    return Answered(step=(await service.approvals.answer(id, Verdict.APPROVED, Actor(ADMIN), **body.model_dump())).step)
 
 
 @router.post("/{id}/reject")
 async def reject(id: str, service: TheService, body: Answer | None = None) -> Answered:
     body = body or Answer()
-    return Answered(step=await service.engine.events.answer(id, Verdict.REJECTED, ADMIN, body.step, body.comment))
+    return Answered(step=(await service.approvals.answer(id, Verdict.REJECTED, Actor(ADMIN), **body.model_dump())).step)
 
 
 @router.post("/{id}/events", status_code=202)

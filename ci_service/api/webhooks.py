@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Request
 
 from ci_service.api.models import TheService
-from ci_service.ci.triggers import Receipt, unauthorized
 from ci_service.forges.github_webhooks import Delivery
+from ci_service.intake.receiving import Receipt, unauthorized
 
 router = APIRouter(prefix="/webhooks", tags=["webhooks"])
 
@@ -14,4 +14,4 @@ async def receive_github(request: Request, service: TheService) -> Receipt:
     if not (signature := request.headers.get("x-hub-signature-256")):
         raise unauthorized()
     delivery = Delivery(request.headers.get("x-github-event", ""), signature, await request.body())
-    return await service.triggers.receive(delivery)
+    return await service.intake.receive(delivery)

@@ -1,12 +1,13 @@
 """The record of what each CI run is for, and the list of runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import sqlalchemy as sa
 
+from ci_service.ci.repo_tables import repos
 from ci_service.ci.repos import Repo, find_repo
-from ci_service.ci.tables import builds, repos
+from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.runs import SUMMARY
 from ci_service.engine.tables import Status, runs
@@ -14,7 +15,10 @@ from ci_service.errors import Invalid
 
 _ONE = sa.select(builds, repos).join(repos).where(builds.c.run_id == sa.bindparam("run"))
 _LIST = sa.select(
-    *SUMMARY, repos.c.name.label("repo"), *builds.c["trigger", "ref", "sha", "actor", "skipped", "parent"]
+    *SUMMARY,
+    repos.c.name.label("repo"),
+    *builds.c["trigger", "ref", "sha", "actor", "skip_reason", "parent"],
+    builds.c.skip_reason.is_not(None).label("skipped"),
 ).select_from(runs.outerjoin(builds).outerjoin(repos))
 _SUMMARY = _LIST.where(runs.c.id == sa.bindparam("run"))
 
@@ -28,7 +32,10 @@ class BuildRecord:
     sha: str
     sha_is_commit: bool
     default_branch: str
-    skipped: bool
+    from_fork: bool
+    skip_reason: str | None
+    end_reason: str | None
+    actor: str
     parent: str | None
 
     def check_repo(self, name: str) -> None:
@@ -36,14 +43,12 @@ class BuildRecord:
             raise Invalid(f"a run may use only its own repo, {self.repo.name}, not {name!r}")
 
 
+_OWN = [field.name for field in fields(BuildRecord)[2:]]
+
+
 def find_build(tx: Transaction, run_id: str) -> BuildRecord | None:
     row = tx.execute(_ONE, {"run": run_id}).first()
-    if row is None:
-        return None
-    repo = Repo.from_row(row)
-    return BuildRecord(
-        run_id, repo, row.trigger, row.ref, row.sha, row.sha_is_commit, row.default_branch, row.skipped, row.parent
-    )
+    return row and BuildRecord(run_id, Repo.from_row(row), *(getattr(row, name) for name in _OWN))
 
 
 def add_child(tx: Transaction, run_id: str, parent: str) -> None:

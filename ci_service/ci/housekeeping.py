@@ -8,8 +8,9 @@ import time
 import sqlalchemy as sa
 
 from ci_service.ci.caches.store import CacheStore
+from ci_service.ci.repo_tables import repos
 from ci_service.ci.repos import SCOPE
-from ci_service.ci.tables import builds, repos
+from ci_service.ci.tables import builds
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs
 from ci_service.workspaces.store import Workspaces

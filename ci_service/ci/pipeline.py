@@ -7,10 +7,10 @@ from typing import Any
 from ci_service.ci.artifacts import Artifacts
 from ci_service.ci.builds import BuildRecord, add_child, find_build, update_build
 from ci_service.ci.commands import Commands, Machine
-from ci_service.ci.comments import Comments, PullRequests
 from ci_service.ci.image_library import ImageLibrary
 from ci_service.ci.images import Images
 from ci_service.ci.origins import Origins
+from ci_service.ci.reports.comments import Comments, PullRequests
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.secrets import SecretStore
 from ci_service.ci.step_files import StepFiles
@@ -81,7 +81,7 @@ class Pipelines:
         try:
             code = await self._loader.get(f"commit {commit.sha}", load_code)
         except _NoPipeline:
-            await self._database.write(lambda tx: update_build(tx, run_id, skipped=True))
+            await self._database.write(lambda tx: update_build(tx, run_id, skip_reason=NO_PIPELINE))
             return _Skipped()
         runner = code.entrypoint(CLASS, self._host(build))
         return runner if build.parent else _AtCommit(runner, commit)

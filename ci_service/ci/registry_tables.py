@@ -3,6 +3,7 @@
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
+from ci_service.ci.vault import sealed
 from ci_service.database import tables_of
 
 
@@ -14,7 +15,7 @@ class RegistryRow(SQLModel, table=True):
     username: str
     refs: list[str] | None = Field(sa_type=sa.JSON, description="Who may push. None means the default branch alone.")
     updated_at: float
-    password: bytes
+    password: bytes = sealed("registry {repo_id} {host}")
 
 
 class PrivateImageRow(SQLModel, table=True):

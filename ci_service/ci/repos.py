@@ -9,7 +9,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.ci.repo_checks import check_clone_url, check_credentials
-from ci_service.ci.tables import repos
+from ci_service.ci.repo_tables import repos
 from ci_service.ci.vault import Vault
 from ci_service.database import Transaction
 from ci_service.dynamic.storage import delete_storage
@@ -31,6 +31,9 @@ class Repo:
     name: str
     clone_url: str
     created_at: float
+    forge: str
+    forge_id: int | None
+    installation_id: int | None
     sealed_credentials: bytes | None = field(default=None, repr=False)
 
     @property
@@ -47,7 +50,16 @@ class Repo:
 
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> "Repo":
-        return cls(row.id, row.name, row.clone_url, row.created_at, row.credentials)
+        return cls(
+            row.id,
+            row.name,
+            row.clone_url,
+            row.created_at,
+            row.forge,
+            row.forge_id,
+            row.installation_id,
+            row.credentials,
+        )
 
 
 def _credentials_place(repo: Repo) -> str:

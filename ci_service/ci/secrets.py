@@ -87,7 +87,8 @@ class SecretStore:
                     raise Invalid(f"the secret {name} is not allowed for {build.ref}, only for {refs}")
                 if allowed[name] not in given:
                     tx.execute(
-                        given_secrets.insert(), {"run_id": build.run_id, "name": name, "value": rows[name].value}
+                        given_secrets.insert(),
+                        {"run_id": build.run_id, "repo_id": build.repo.id, "name": name, "value": rows[name].value},
                     )
             opened = {
                 (name, sealed): self._vault.open(sealed, f"secret {build.repo.id} {name}")

@@ -3,21 +3,8 @@
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
+from ci_service.ci.vault import sealed
 from ci_service.database import tables_of
-
-
-class RepoRow(SQLModel, table=True):
-    __tablename__ = "repos"
-    # An id names folders on disk, so it is never given out twice.
-    __table_args__ = ({"sqlite_autoincrement": True},)
-
-    id: int | None = Field(default=None, primary_key=True)
-    name: str
-    folded_name: str = Field(unique=True)
-    clone_url: str
-    webhook_secret: bytes
-    credentials: bytes | None = None
-    created_at: float
 
 
 class SecretRow(SQLModel, table=True):
@@ -27,7 +14,7 @@ class SecretRow(SQLModel, table=True):
     name: str = Field(primary_key=True)
     refs: list[str] | None = Field(sa_type=sa.JSON, description="None means the default branch alone.")
     updated_at: float
-    value: bytes
+    value: bytes = sealed("secret {repo_id} {name}")
 
 
 class GivenSecretRow(SQLModel, table=True):
@@ -37,8 +24,9 @@ class GivenSecretRow(SQLModel, table=True):
 
     id: int | None = Field(default=None, primary_key=True)
     run_id: str = Field(index=True, foreign_key="runs.id", ondelete="CASCADE")
+    repo_id: int
     name: str
-    value: bytes
+    value: bytes = sealed("secret {repo_id} {name}")
 
 
 class BuildRow(SQLModel, table=True):
@@ -57,19 +45,9 @@ class BuildRow(SQLModel, table=True):
     sha_is_commit: bool = Field(description="False while it may be a tag object.")
     default_branch: str
     actor: str
-    skipped: bool
+    from_fork: bool
+    skip_reason: str | None
+    end_reason: str | None = Field(description="Why the service terminated it.")
 
 
-class ReportRow(SQLModel, table=True):
-    """The status that a run's commit should show."""
-
-    __tablename__ = "reports"
-
-    run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
-    state: str
-    text: str
-    due_at: float | None = Field(index=True, description="None once the forge has it.")
-    tries: int
-
-
-repos, secrets, given_secrets, builds, reports = tables_of(RepoRow, SecretRow, GivenSecretRow, BuildRow, ReportRow)
+secrets, given_secrets, builds = tables_of(SecretRow, GivenSecretRow, BuildRow)

@@ -2,14 +2,21 @@
 
 import hmac
 import os
+from typing import Any
 
 from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+from sqlmodel import Field
 
 from ci_service.errors import SetupError
 
 _VERSION, _NONCE_BYTES = b"\x01", 12
+
+
+def sealed(place: str) -> Any:
+    """Declares a column of sealed values. `place` is formatted with the row's columns."""
+    return Field(sa_column_kwargs={"info": {"sealed": place}})
 
 
 class Vault:

@@ -1,26 +1,9 @@
 """What the service needs from any forge."""
 
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
-from dynwf import Change
 from dynwf.errors import PassingFault
-
-
-@dataclass(frozen=True)
-class Build:
-    """A delivery that asks for a run."""
-
-    change: Change
-    key: str
-    """The same for every delivery of one event."""
-    sha_is_commit: bool = True
-
-
-@dataclass(frozen=True)
-class Ignore:
-    reason: str
 
 
 class State(StrEnum):

@@ -11,7 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from ci_service.errors import Malformed
-from ci_service.forges.forge import Build, Ignore
+from ci_service.forges.events import Build, Ignore
 from dynwf import Change, PullRequest
 
 T = TypeVar("T")

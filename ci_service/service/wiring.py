@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import httpx
 
+from ci_service.ci.approvals import Approvals
 from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.commands import Machine
-from ci_service.ci.comments import Comments
 from ci_service.ci.docker_sweep import sweep_docker
+from ci_service.ci.environments.deployments import Deployments
 from ci_service.ci.executions import Executions
 from ci_service.ci.housekeeping import keep_house
 from ci_service.ci.image_library import ImageLibrary
@@ -18,16 +19,18 @@ from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
 from ci_service.ci.registries import Registries
-from ci_service.ci.reports import Reports
+from ci_service.ci.reports.comments import Comments
+from ci_service.ci.reports.outbox import Reports
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
-from ci_service.ci.triggers import Triggers
+from ci_service.ci.triggers.starting import Triggers
 from ci_service.ci.vault import Vault
 from ci_service.clock import Clock
 from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_workflow_entrypoint, open_platform
 from ci_service.engine.core import Engine
 from ci_service.engine.slots import FairSlots
 from ci_service.forges.github import GitHub
+from ci_service.intake.receiving import Intake
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.sandboxes.docker.backend import Docker
@@ -49,6 +52,9 @@ class Service:
     repos: Repos
     secrets: SecretStore
     triggers: Triggers
+    intake: Intake
+    approvals: Approvals
+    deployments: Deployments
     tenants: Registry
     hosting: Hosting
     workspaces: Workspaces
@@ -82,6 +88,7 @@ async def open_service(
         repos, secrets = Repos(engine, vault, workspaces), SecretStore(database, vault, engine.clock)
         await database.read(lambda tx: repos.webhook_secrets(tx, None))  # A wrong key stops the start.
         origins = Origins(vault, forge, settings)
+        deployments = Deployments()
         reports, comments = Reports(engine, forge), Comments(forge, vault)
         engine.lifecycle.listen(reports.on_transition)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
@@ -121,6 +128,9 @@ async def open_service(
             repos,
             secrets,
             triggers,
+            Intake(database, repos, triggers),
+            Approvals(engine),
+            deployments,
             tenants,
             hosting,
             workspaces,

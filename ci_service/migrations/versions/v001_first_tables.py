@@ -9,6 +9,20 @@ down_revision = None
 
 def upgrade() -> None:
     op.create_table(
+        "audit",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("at", sa.Float(), nullable=False),
+        sa.Column("actor", sa.String(), nullable=False),
+        sa.Column("action", sa.String(), nullable=False),
+        sa.Column("target", sa.String(), nullable=False),
+        sa.Column("repo_id", sa.Integer(), nullable=True),
+        sa.Column("details", sa.JSON(), nullable=False),
+        sa.Column("outcome", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("audit_by_repo", "audit", ["repo_id", "id"], unique=False)
+    op.create_table(
         "private_images",
         sa.Column("repository", sa.String(), nullable=False),
         sa.Column("version", sa.String(), nullable=False),
@@ -19,6 +33,9 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("folded_name", sa.String(), nullable=False),
+        sa.Column("forge", sa.String(), nullable=False),
+        sa.Column("forge_id", sa.BigInteger(), nullable=True),
+        sa.Column("installation_id", sa.BigInteger(), nullable=True),
         sa.Column("clone_url", sa.String(), nullable=False),
         sa.Column("webhook_secret", sa.LargeBinary(), nullable=False),
         sa.Column("credentials", sa.LargeBinary(), nullable=True),
@@ -27,6 +44,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("folded_name"),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_repos_forge_id"), "repos", ["forge_id"], unique=False)
     op.create_table(
         "runs",
         sa.Column("id", sa.String(), nullable=False),
@@ -126,7 +144,9 @@ def upgrade() -> None:
         sa.Column("sha_is_commit", sa.Boolean(), nullable=False),
         sa.Column("default_branch", sa.String(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
-        sa.Column("skipped", sa.Boolean(), nullable=False),
+        sa.Column("from_fork", sa.Boolean(), nullable=False),
+        sa.Column("skip_reason", sa.String(), nullable=True),
+        sa.Column("end_reason", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(
             ["repo_id"],
             ["repos.id"],
@@ -154,6 +174,45 @@ def upgrade() -> None:
     op.create_index("cache_entries_by_key", "cache_entries", ["repo_id", "key"], unique=False)
     op.create_index(op.f("ix_cache_entries_used_at"), "cache_entries", ["used_at"], unique=False)
     op.create_table(
+        "deployments",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("repo_id", sa.Integer(), nullable=False),
+        sa.Column("environment", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("is_open", sa.Boolean(), nullable=False),
+        sa.Column("step", sa.String(), nullable=False),
+        sa.Column("sha", sa.String(), nullable=False),
+        sa.Column("ref", sa.String(), nullable=False),
+        sa.Column("actor", sa.String(), nullable=False),
+        sa.Column("summary", sa.String(), nullable=True),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("verdicts", sa.JSON(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("expires_at", sa.Float(), nullable=False),
+        sa.Column("started_at", sa.Float(), nullable=True),
+        sa.Column("finished_at", sa.Float(), nullable=True),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("deployments_by_environment", "deployments", ["repo_id", "environment", "id"], unique=False)
+    op.create_index(
+        "deployments_by_state", "deployments", ["state", "repo_id", "environment", "started_at"], unique=False
+    )
+    op.create_index(op.f("ix_deployments_run_id"), "deployments", ["run_id"], unique=False)
+    op.create_table(
+        "environments",
+        sa.Column("repo_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("refs", sa.JSON(), nullable=True),
+        sa.Column("approvers", sa.JSON(), nullable=False),
+        sa.Column("required_approvals", sa.Integer(), nullable=False),
+        sa.Column("approval_timeout", sa.Float(), nullable=False),
+        sa.Column("updated_at", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("repo_id", "name"),
+    )
+    op.create_table(
         "events",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
@@ -171,6 +230,7 @@ def upgrade() -> None:
         "given_secrets",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("repo_id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("value", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),

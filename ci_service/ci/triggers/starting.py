@@ -1,7 +1,6 @@
 """From a webhook or a request to a stored run. The forge is never called on a webhook's path."""
 
 import hashlib
-from dataclasses import dataclass
 
 import sqlalchemy as sa
 
@@ -11,43 +10,22 @@ from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.dynamic import Platform, wrap_workflow_binding
 from ci_service.dynamic.binding import NewInstance
-from ci_service.errors import Invalid, Unauthorized
-from ci_service.forges.forge import Build, Ignore
-from ci_service.forges.github_webhooks import Delivery
+from ci_service.errors import Invalid
+from ci_service.forges.events import Build, Withdrawn
 from ci_service.workspaces.store import Workspaces
 from dynwf import Change
 from dynwf.errors import PassingFault
 
-# An organisation's ping names no repo, so it is tried against every secret. Only a small body is worth that.
-_NAMELESS_LIMIT = 64 * 1024
 _INSERT = builds.insert()
 _BY_EVENT = sa.select(builds.c.run_id).where(
     builds.c.repo_id == sa.bindparam("repo"), builds.c.event_key == sa.bindparam("key")
 )
 
 
-def unauthorized() -> Unauthorized:
-    """The same whatever the cause, so that nobody learns which repos are here."""
-    return Unauthorized("the signature is missing or wrong, or the repo has not been added")
-
-
-@dataclass(frozen=True)
-class Receipt:
-    run_id: str | None = None
-    reason: str | None = None
-
-
 class Triggers:
     def __init__(self, platform: Platform, repos: Repos, workspaces: Workspaces, origins: Origins) -> None:
         self._platform, self._database, self._repos = platform, platform.engine.database, repos
         self._workspaces, self._origins = workspaces, origins
-
-    async def receive(self, delivery: Delivery) -> Receipt:
-        """Returns once the run is on disk."""
-        repo, request = await self._database.read(lambda tx: self._authenticate(tx, delivery))
-        if isinstance(request, Ignore):
-            return Receipt(reason=request.reason)
-        return Receipt(await self._database.write(lambda tx: self._start(tx, repo, request)))
 
     async def start_manually(self, repo_name: str, name: str | None, actor: str) -> str:
         """Builds what a branch or tag points at now; by default, the default branch."""
@@ -74,17 +52,9 @@ class Triggers:
             branch=None if is_tag else short,
             tag=short if is_tag else None,
         )
-        return await self._database.write(lambda tx: self._start(tx, repo, Build(change, key="")))
+        return await self._database.write(lambda tx: self.start(tx, repo, Build(change, key="")))
 
-    def _authenticate(self, tx: Transaction, delivery: Delivery) -> tuple[Repo, Build | Ignore]:
-        name = delivery.repo_name()
-        if name is not None or delivery.size <= _NAMELESS_LIMIT:
-            for repo, secret in self._repos.webhook_secrets(tx, name):
-                if delivery.is_signed_by(secret):
-                    return repo, delivery.read(repo.name)
-        raise unauthorized()
-
-    def _start(self, tx: Transaction, repo: Repo, build: Build) -> str:
+    def start(self, tx: Transaction, repo: Repo, build: Build) -> str:
         change, key = build.change, hashlib.sha256(build.key.encode()).hexdigest() if build.key else None
         if key and (earlier := tx.execute(_BY_EVENT, {"repo": repo.id, "key": key}).scalar()):
             return str(earlier)
@@ -92,5 +62,8 @@ class Triggers:
         [run_id] = binding.add(tx, self._platform, [NewInstance(params=change)], reuse=False)
         about = {name: getattr(change, name) for name in ("trigger", "ref", "sha", "default_branch", "actor")}
         row = {"run_id": run_id, "repo_id": repo.id, "event_key": key, "sha_is_commit": build.sha_is_commit}
-        tx.execute(_INSERT, {**row, **about, "skipped": False})
+        tx.execute(_INSERT, {**row, **about, "from_fork": bool(change.pr and change.pr.from_fork)})
         return run_id
+
+    def withdraw(self, tx: Transaction, repo: Repo, event: Withdrawn) -> None:
+        """Ends the runs that nobody needs now."""

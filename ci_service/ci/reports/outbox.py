@@ -6,13 +6,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from ci_service.ci.approvals import open_requests
 from ci_service.ci.builds import BuildRecord, find_build
-from ci_service.ci.pipeline import NO_PIPELINE
+from ci_service.ci.reports.tables import reports
 from ci_service.ci.repos import SCOPE
-from ci_service.ci.tables import reports
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
-from ci_service.engine.events import open_approvals
 from ci_service.engine.lifecycle import Transition
 from ci_service.engine.tables import ENDED, Status
 from ci_service.errors import Refusal
@@ -61,14 +60,14 @@ class Reports:
     def _describe(self, tx: Transaction, build: BuildRecord, transition: Transition) -> tuple[State, str]:
         match transition.status:
             case Status.COMPLETE:
-                return State.SUCCESS, f"Skipped: {NO_PIPELINE}" if build.skipped else "Passed"
+                return State.SUCCESS, f"Skipped: {build.skip_reason}" if build.skip_reason else "Passed"
             case Status.ERRORED:
                 return State.FAILURE if transition.failed_step else State.ERROR, transition.error or "Failed"
             case Status.TERMINATED:
-                return State.ERROR, "Terminated"
+                return State.ERROR, build.end_reason or "Terminated"
             case Status.PAUSED:
                 return State.PENDING, "Paused"
-            case Status.WAITING if open_approvals(tx, build.run_id, self._clock.now()):
+            case Status.WAITING if open_requests(tx, build.run_id, self._clock.now()):
                 return State.PENDING, "Waiting for approval"
             case _:
                 return State.PENDING, "Running"

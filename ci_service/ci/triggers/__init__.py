@@ -1,0 +1,1 @@
+"""Which commits get a run, and which runs go on."""

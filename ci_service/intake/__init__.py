@@ -1,0 +1,1 @@
+"""What forges deliver: whose it is, and what it asks for."""
