@@ -16,7 +16,17 @@ from dynwf.errors import (
     StepTimeout,
 )
 from dynwf.http import Request, Response
-from dynwf.records import CommandResult, Image, ReceivedEvent, Retry, Service, StepContext, Workspace
+from dynwf.records import (
+    CommandResult,
+    Environment,
+    Image,
+    Input,
+    ReceivedEvent,
+    Retry,
+    Service,
+    StepContext,
+    Workspace,
+)
 from dynwf.step import WorkflowStep
 
 __all__ = [
@@ -25,8 +35,10 @@ __all__ = [
     "CommandResult",
     "Duration",
     "Env",
+    "Environment",
     "EventTimeout",
     "Image",
+    "Input",
     "InstanceStatus",
     "Interrupted",
     "NonRetryableError",

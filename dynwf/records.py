@@ -1,5 +1,6 @@
 """The small values that steps take and return."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, get_args
@@ -25,6 +26,24 @@ class Retry:
         if self.backoff not in get_args(Backoff):
             raise ValueError(f"backoff must be 'constant', 'linear' or 'exponential', got {self.backoff!r}")
         to_seconds(self.delay)
+
+
+@dataclass(frozen=True)
+class Environment:
+    """Pass it as `environment=` to show approvers a plan, in Markdown."""
+
+    name: str
+    summary: str | None = None
+
+
+@dataclass(frozen=True)
+class Input:
+    """An input of a manual run. Its type is its default's unless one is given, and without a default it is required."""
+
+    default: str | bool | int | float | None = None
+    type: Any = None
+    choices: Sequence[str | int | float] | None = None
+    description: str = ""
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from dynwf.bindings import Pending
 from dynwf.commands import Command, CommandOptions, check_options, run_in_sandbox
 from dynwf.durations import Duration, to_seconds
 from dynwf.errors import StepFailed
-from dynwf.records import CommandResult, ReceivedEvent, Retry, StepContext, Workspace
+from dynwf.records import CommandResult, Environment, ReceivedEvent, Retry, StepContext, Workspace
 
 T = TypeVar("T")
 
-NAME_LIMIT = 256
+NAME_LIMIT, SUMMARY_LIMIT = 256, 60_000
 
 
 class Submit(Protocol):
@@ -27,6 +27,7 @@ class StepOptions(TypedDict, total=False):
     timeout: Duration
     rollback: Callable[[Any], Any] | None
     concurrency: str | None
+    environment: str | Environment | None
 
 
 class RunOptions(StepOptions, CommandOptions, total=False):
@@ -67,6 +68,8 @@ class WorkflowStep:
             plan["retry"] = {"limit": retry.limit, "delay": self._wait(retry.delay), "backoff": retry.backoff}
         if (key := options.get("concurrency")) is not None:
             plan["concurrency"] = _checked("concurrency key", key)
+        if (environment := options.get("environment")) is not None:
+            plan |= _gated(environment if isinstance(environment, Environment) else Environment(environment))
         if (rollback := options.get("rollback")) is None:
             return self._submit(_checked("name", name), plan, fn)
         if not callable(rollback):
@@ -126,6 +129,16 @@ def _checked(what: str, text: str) -> str:
     if not (isinstance(text, str) and 0 < len(text) <= NAME_LIMIT and text.isprintable()):
         raise ValueError(f"a step's {what} must be 1 to {NAME_LIMIT} printable characters, got {text!r:.80}")
     return text
+
+
+def _gated(environment: Environment) -> dict[str, Any]:
+    summary = environment.summary
+    if not isinstance(summary, str | None):
+        raise TypeError(f"an environment's summary is text, not a {type(summary).__name__}")
+    if summary and len(summary) > SUMMARY_LIMIT:  # The end stays too, where a plan has its totals.
+        half = SUMMARY_LIMIT // 2 - 50
+        summary = f"{summary[:half]}\n\n[{len(summary) - 2 * half} characters are left out]\n\n{summary[-half:]}"
+    return {"environment": _checked("environment", environment.name), "summary": summary}
 
 
 def _copy(value: Any) -> Any:

@@ -133,6 +133,7 @@ def test_a_waiting_run_holds_no_task(start):
         "Worker.run",
         "Alarm.run",
         "Reports.run",
+        "Schedules.run",
         "enforce_retention",
         "Executions.clear_away",
         "keep_house",

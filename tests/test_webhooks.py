@@ -37,6 +37,7 @@ def test_a_push_describes_its_change(service):
             "tag": None,
         },
         **{"pr": None, "actor": "pusher", "message": message, "default_branch": "main", "inputs": {}, "schedule": None},
+        "_changed": None,
     }
 
 

@@ -2,7 +2,19 @@
 
 from fastapi import FastAPI, HTTPException
 
-from ci_service.api import outputs, problems, registries, repos, runs, stream, tenants, webhooks
+from ci_service.api import (
+    environments,
+    outputs,
+    problems,
+    registries,
+    repos,
+    runs,
+    secrets,
+    stream,
+    tenants,
+    triggers,
+    webhooks,
+)
 from ci_service.api.guard import Guard
 from ci_service.service.wiring import Service
 
@@ -19,6 +31,9 @@ def create_app(service: Service) -> FastAPI:
         runs.router,
         outputs.router,
         repos.router,
+        secrets.router,
+        environments.router,
+        triggers.router,
         registries.router,
     ):
         app.include_router(router)

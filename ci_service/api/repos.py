@@ -1,13 +1,13 @@
-"""Repos, their credentials and secrets, and manual runs."""
+"""Repos and their credentials."""
 
 import secrets
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 from fastapi import APIRouter, Depends
 from pydantic import Field
 
-from ci_service.api.models import ADMIN, Body, Created, Page, Text, TheService, View
+from ci_service.api.models import Body, Page, Text, TheService, View
 from ci_service.workspaces.origin import Credentials
 
 router = APIRouter(prefix="/api/v1/repos", tags=["repos"])
@@ -48,22 +48,6 @@ class AddedRepo(RepoView):
     webhook_secret: str | None = Field(None, description="Only if it was generated, and only this once.")
 
 
-class NewSecret(Body):
-    value: Text
-    refs: list[Text] | None = None
-
-
-class SecretView(View):
-    name: str
-    refs: list[str] | None
-    updated_at: datetime
-
-
-class NewRun(Body):
-    ref: Text | None = None
-    inputs: dict[str, Any] = Field({}, max_length=0)
-
-
 @router.post("", status_code=201)
 async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     secret = body.webhook_secret or secrets.token_hex(32)
@@ -96,23 +80,3 @@ async def put_credentials(repo: RepoName, body: NewCredentials, service: TheServ
 @router.delete("/{owner}/{name}/credentials", status_code=204)
 async def remove_credentials(repo: RepoName, service: TheService) -> None:
     await service.repos.set_credentials(repo, None)
-
-
-@router.put("/{owner}/{name}/secrets/{secret}", status_code=204)
-async def put_secret(repo: RepoName, secret: str, body: NewSecret, service: TheService) -> None:
-    await service.secrets.put(repo, secret, body.value, body.refs)
-
-
-@router.get("/{owner}/{name}/secrets")
-async def list_secrets(repo: RepoName, service: TheService) -> Page[SecretView]:
-    return Page(items=[SecretView.model_validate(secret) for secret in await service.secrets.names(repo)])
-
-
-@router.delete("/{owner}/{name}/secrets/{secret}", status_code=204)
-async def remove_secret(repo: RepoName, secret: str, service: TheService) -> None:
-    await service.secrets.remove(repo, secret)
-
-
-@router.post("/{owner}/{name}/runs", status_code=201)
-async def start_run(repo: RepoName, service: TheService, body: NewRun | None = None) -> Created:
-    return Created(id=await service.triggers.start_manually(repo, body.ref if body else None, ADMIN))

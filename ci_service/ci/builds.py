@@ -14,6 +14,7 @@ from ci_service.engine.tables import Status, runs
 from ci_service.errors import Invalid
 
 _ONE = sa.select(builds, repos).join(repos).where(builds.c.run_id == sa.bindparam("run"))
+_UPDATE = builds.update().where(builds.c.run_id == sa.bindparam("run"))
 _LIST = sa.select(
     *SUMMARY,
     repos.c.name.label("repo"),
@@ -37,6 +38,15 @@ class BuildRecord:
     end_reason: str | None
     actor: str
     parent: str | None
+    before: str | None
+    happened_at: float | None
+    base_sha: str | None
+    supersedable: bool | None
+    facts: dict[str, Any] | None
+
+    @property
+    def default_ref(self) -> str:
+        return f"refs/heads/{self.default_branch}"
 
     def check_repo(self, name: str) -> None:
         if name.lower() != self.repo.name.lower():
@@ -57,7 +67,7 @@ def add_child(tx: Transaction, run_id: str, parent: str) -> None:
 
 
 def update_build(tx: Transaction, run_id: str, **columns: Any) -> None:
-    tx.execute(builds.update().where(builds.c.run_id == run_id), columns)
+    tx.execute_hot(_UPDATE, {"run": run_id, **columns})
 
 
 def summary(tx: Transaction, run_id: str) -> sa.Row[Any]:

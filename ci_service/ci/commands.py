@@ -198,7 +198,7 @@ class Commands:
             return await self._finish(call, view, await self._start(call, view, {}))
 
     async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
-        secrets = await self._secrets.values(call.options.secrets)
+        secrets = await self._secrets.values(call.options.secrets, call.attempt.step.environment)
         view.masks, view.saves_folders = sorted(self._secrets.versions), call.carries
         if secrets:
             await call.attempt.mark_unsafe(call.name)

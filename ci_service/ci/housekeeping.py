@@ -4,13 +4,17 @@ import asyncio
 import logging
 import os
 import time
+from functools import partial
 
 import sqlalchemy as sa
 
 from ci_service.ci.caches.store import CacheStore
+from ci_service.ci.environments.deployments import deployed
+from ci_service.ci.environments.rules import environments_of
 from ci_service.ci.repo_tables import repos
 from ci_service.ci.repos import SCOPE
 from ci_service.ci.tables import builds
+from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs
 from ci_service.workspaces.store import Workspaces
@@ -30,15 +34,20 @@ async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore)
             await caches.remove_strays(older_than=time.time() - _HOUR)
             await _remove_stray_layers(engine, workspaces)
             for repo in await engine.database.rows(sa.select(repos.c.id)):
-                commits = await engine.database.rows(
-                    sa.select(builds.c.sha).distinct().where(builds.c.repo_id == repo.id)
-                )
-                await workspaces.mirror(repo.id).keep_only({row.sha for row in commits})
+                commits = await engine.database.read(partial(_commits_needed, repo_id=repo.id))
+                await workspaces.mirror(repo.id).keep_only(commits)
                 await workspaces.bases(repo.id).remove_unmoved(
                     engine.clock.now() - engine.settings.keep_files_days * _DAY
                 )
         except Exception:
             logger.exception("could not clean the work folder")
+
+
+def _commits_needed(tx: Transaction, repo_id: int) -> set[str]:
+    """Those of its runs, and those that the older-commit rule compares with."""
+    current = (deployed(tx, repo_id, environment.name) for environment in environments_of(tx, repo_id))
+    of_runs = tx.execute(sa.select(builds.c.sha).distinct().filter_by(repo_id=repo_id)).scalars()
+    return {*of_runs, *(deployment.sha for deployment in current if deployment)}
 
 
 async def _remove_stray_layers(engine: Engine, workspaces: Workspaces) -> None:

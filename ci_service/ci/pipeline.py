@@ -7,101 +7,77 @@ from typing import Any
 from ci_service.ci.artifacts import Artifacts
 from ci_service.ci.builds import BuildRecord, add_child, find_build, update_build
 from ci_service.ci.commands import Commands, Machine
+from ci_service.ci.environments.deployments import Deployments
+from ci_service.ci.environments.gate import EnvironmentGate
 from ci_service.ci.image_library import ImageLibrary
 from ci_service.ci.images import Images
 from ci_service.ci.origins import Origins
 from ci_service.ci.reports.comments import Comments, PullRequests
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.secrets import SecretStore
+from ci_service.ci.sources import CLASS
 from ci_service.ci.step_files import StepFiles
-from ci_service.database import Database
-from ci_service.dynamic import Code, LoadContext, Loader, Runner, Storage, wrap_workflow_binding
+from ci_service.ci.triggers.admission import Admission
+from ci_service.dynamic import Storage, wrap_workflow_binding
 from ci_service.engine.bindings import Host
+from ci_service.engine.core import Engine
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.stretch import Stretch
-from ci_service.workspaces.mirror import Commit
+from ci_service.workspaces.history import History
 from dynwf import WorkflowEvent
-
-FOLDER, MAIN, CLASS = ".dynwf", "ci.py", "CIPipeline"
-NO_PIPELINE = f"this commit has no {FOLDER}/{MAIN}"
-
-
-class _NoPipeline(Exception):
-    pass
-
-
-class _Skipped:
-    async def run(self, event: WorkflowEvent[Any], step: Stretch) -> dict[str, Any]:
-        return {"skipped": True, "reason": NO_PIPELINE}
 
 
 @dataclass(frozen=True)
-class _AtCommit:
-    runner: Runner
-    commit: Commit
+class Pipelines:
+    engine: Engine
+    machine: Machine
+    admission: Admission
+    deployments: Deployments
+    secrets: SecretStore
+    comments: Comments
+    origins: Origins
+    library: ImageLibrary
 
     async def run(self, event: WorkflowEvent[Any], step: Stretch) -> Any:
-        change = replace(event.payload, sha=self.commit.sha, message=self.commit.message)
-        return await self.runner.run(replace(event, payload=change), step)
-
-
-class Pipelines:
-    def __init__(
-        self,
-        database: Database,
-        loader: Loader,
-        machine: Machine,
-        secrets: SecretStore,
-        comments: Comments,
-        origins: Origins,
-        library: ImageLibrary,
-    ) -> None:
-        self._database, self._loader, self._machine, self._workspaces = database, loader, machine, machine.workspaces
-        self._secrets, self._comments, self._origins, self._settings = secrets, comments, origins, machine.settings
-        self._library = library
-
-    async def load_runner(self, context: LoadContext) -> Runner:
-        run_id = context.instance_id
-        build = await self._database.read(lambda tx: find_build(tx, run_id))
+        run_id, database, workspaces = event.instance_id, self.engine.database, self.machine.workspaces
+        build = await database.read(lambda tx: find_build(tx, run_id))
         if build is None:
             raise RunFailed("the run belongs to no repo")
-        mirror = self._workspaces.mirror(build.repo.id)
-        commit = await mirror.commit(self._origins.of(build.repo), build.sha, build.ref)
-        self._workspaces.get_ready(build.repo.id, commit.sha)
+        mirror, origin = workspaces.mirror(build.repo.id), self.origins.of(build.repo)
+        if build.from_fork and build.facts is None:
+            build = await self.admission.hold(build, step, mirror)
+        commit = await mirror.commit(origin, build.sha, build.ref)
+        workspaces.get_ready(build.repo.id, commit.sha)
         if not build.sha_is_commit or commit.sha != build.sha:
-            await self._database.write(lambda tx: update_build(tx, run_id, sha=commit.sha, sha_is_commit=True))
+            await database.write(lambda tx: update_build(tx, run_id, sha=commit.sha, sha_is_commit=True))
             build = replace(build, sha=commit.sha, sha_is_commit=True)
-
-        async def load_code() -> Code:
-            files = await mirror.python_files(commit.sha, FOLDER, self._settings.max_source_bytes)
-            if MAIN not in files:
-                raise _NoPipeline
-            return Code(files, MAIN, root=f"{FOLDER}/")
-
-        try:
-            code = await self._loader.get(f"commit {commit.sha}", load_code)
-        except _NoPipeline:
-            await self._database.write(lambda tx: update_build(tx, run_id, skip_reason=NO_PIPELINE))
-            return _Skipped()
-        runner = code.entrypoint(CLASS, self._host(build))
-        return runner if build.parent else _AtCommit(runner, commit)
+        build, code = await self.admission.admit(build, step, mirror, origin, commit)
+        if code is None or build.skip_reason:
+            return {"skipped": True, "reason": build.skip_reason}
+        if build.facts and not build.parent:
+            change = event.payload
+            facts = {"inputs": build.facts["inputs"] | change.inputs, "_changed": build.facts["changed"]}
+            event = replace(event, payload=replace(change, sha=commit.sha, message=commit.message, **facts))
+        return await code.entrypoint(CLASS, self._host(build)).run(event, step)
 
     def _host(self, build: BuildRecord) -> Host:
-        files = StepFiles(build, self._workspaces)
-        secrets = RunSecrets(build, self._secrets)
-        images = Images(build, self._library, files, secrets, self._machine.slots, self._settings)
-        commands = Commands(build, self._machine, files, secrets, images.resolve)
+        files = StepFiles(build, self.machine.workspaces)
+        secrets = RunSecrets(build, self.secrets)
+        images = Images(build, self.library, files, secrets, self.machine.slots, self.engine.settings)
+        commands = Commands(build, self.machine, files, secrets, images.resolve)
         bindings = {
-            "artifacts": Artifacts(build, self._workspaces, self._origins.of(build.repo)),
-            "github": PullRequests(build, self._comments),
+            "artifacts": Artifacts(build, self.machine.workspaces, self.origins.of(build.repo)),
+            "github": PullRequests(build, self.comments),
             "workflows": wrap_workflow_binding(
                 {"repo": build.repo.id},
                 scope=build.repo.scope,
                 owner=f"run:{build.run_id}",
                 on_create=partial(add_child, parent=build.run_id),
             ),
-            "storage": Storage(build.repo.scope, build.ref, fallback=f"refs/heads/{build.default_branch}"),
+            "storage": Storage(build.repo.scope, build.ref, fallback=build.default_ref),
             "sandbox": commands,
             "images": images,
         }
-        return Host(bindings, files.conflicts)
+        history = History(self.machine.workspaces.mirror(build.repo.id).path)
+        gate = EnvironmentGate(build, self.engine, self.deployments, history)
+        return Host(bindings, files.conflicts, gate, key_space=build.ref if build.from_fork else "")

@@ -6,9 +6,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.ci.builds import BuildRecord
+from ci_service.ci.refs import check_refs, why_not
 from ci_service.ci.registry_tables import registries
 from ci_service.ci.repos import find_repo
-from ci_service.ci.secrets import allows, check_refs
 from ci_service.ci.vault import Vault
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
@@ -75,9 +75,8 @@ class Registries:
     async def for_push(self, build: BuildRecord, host: str) -> Login:
         if not (rows := await self._database.rows(_ONE, {"repo": build.repo.id, "at": host})):
             raise Invalid(f"the repo has no credentials for {host}, which a push needs; add them through the API")
-        if not allows(rows[0], build):
-            refs = "the default branch" if rows[0].refs is None else ", ".join(rows[0].refs) or "no ref"
-            raise Invalid(f"a push to {host} is not allowed for {build.ref}, only for {refs}")
+        if reason := why_not(rows[0].refs, build):
+            raise Invalid(f"a push to {host} is {reason}")
         return self._login(rows[0])
 
     def _login(self, row: sa.Row[Any]) -> Login:

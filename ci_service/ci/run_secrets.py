@@ -16,8 +16,8 @@ class RunSecrets:
         self._known: set[str] = set()
         self._masked: Secrets | None = None
 
-    async def values(self, names: Sequence[str]) -> dict[str, str]:
-        return (await self._grant(names)).values if names else {}
+    async def values(self, names: Sequence[str], environment: str | None) -> dict[str, str]:
+        return (await self._grant(names, environment)).values if names else {}
 
     async def masked(self) -> Secrets:
         if self._masked is None:
@@ -29,8 +29,8 @@ class RunSecrets:
         grant = await self._grant([])
         return Access(self._build, grant.allowed, grant.given)
 
-    async def _grant(self, names: Sequence[str]) -> Grant:
-        grant = await self._store.grant(self._build, list(names))
+    async def _grant(self, names: Sequence[str], environment: str | None = None) -> Grant:
+        grant = await self._store.grant(self._build, list(names), environment)
         if self._masked is None or not self._known >= grant.to_mask:
             self._known |= grant.to_mask
             self._masked = Secrets(self._known)

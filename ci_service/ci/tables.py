@@ -1,5 +1,7 @@
 """What CI stores beside the engine's runs."""
 
+from typing import Any
+
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
@@ -12,7 +14,8 @@ class SecretRow(SQLModel, table=True):
 
     repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")
     name: str = Field(primary_key=True)
-    refs: list[str] | None = Field(sa_type=sa.JSON, description="None means the default branch alone.")
+    environment: str = Field(primary_key=True, description="Empty for the whole repo's.")
+    refs: list[str] | None = Field(sa_type=sa.JSON, description="None means the default branch, or the environment's.")
     updated_at: float
     value: bytes = sealed("secret {repo_id} {name}")
 
@@ -33,7 +36,11 @@ class BuildRow(SQLModel, table=True):
     """What a CI run is for. Only the service writes it, so every rule of trust reads it and not the params."""
 
     __tablename__ = "builds"
-    __table_args__ = (sa.Index("builds_by_repo", "repo_id", "run_id"), sa.UniqueConstraint("repo_id", "event_key"))
+    __table_args__ = (
+        sa.Index("builds_by_repo", "repo_id", "run_id"),
+        sa.Index("builds_by_ref", "repo_id", "ref", "run_id"),
+        sa.UniqueConstraint("repo_id", "event_key"),
+    )
 
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
     repo_id: int = Field(foreign_key="repos.id")
@@ -45,7 +52,15 @@ class BuildRow(SQLModel, table=True):
     sha_is_commit: bool = Field(description="False while it may be a tag object.")
     default_branch: str
     actor: str
+    before: str | None = Field(description="What the ref pointed at until then.")
+    happened_at: float | None = Field(description="By the forge's clock.")
+    base_sha: str | None
     from_fork: bool
+    supersedable: bool | None = Field(description="None until it is held, or its class has been read.")
+    facts: dict[str, Any] | None = Field(
+        sa_column=sa.Column(sa.JSON(none_as_null=True)),
+        description="Set on admission: the default inputs and changed paths, which every replay must see alike.",
+    )
     skip_reason: str | None
     end_reason: str | None = Field(description="Why the service terminated it.")
 

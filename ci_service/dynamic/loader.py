@@ -1,7 +1,8 @@
 """Turns a tenant's source into something that the engine can run."""
 
+import hashlib
 from collections import OrderedDict
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +13,7 @@ from ci_service.dynamic import requests
 from ci_service.dynamic.isolate import Isolate
 from ci_service.dynamic.isolates import Isolates
 from ci_service.engine.bindings import Caller, Host
-from ci_service.engine.json_values import dump
+from ci_service.engine.json_values import dump, load
 from ci_service.engine.stretch import Stretch
 from dynwf import Request, Response, WorkflowEvent
 
@@ -43,10 +44,15 @@ class IsolatedRunner:
         async with self._isolate() as isolate:
             return await step.drive(event, self.code, isolate, self.host)
 
-    async def check(self, caller: Caller) -> None:
-        """Raises `RunFailed`, with the file and line, unless the code loads and has its class."""
+    async def check(
+        self, caller: Caller, names: Sequence[str] = (), on_print: Callable[[str], None] = lambda text: None
+    ) -> Raw:
+        """Raises `RunFailed`, with the file and line, unless the code loads and has its class.
+
+        Returns, as JSON, the `value` of each of these attributes that the class sets, and `where` it does.
+        """
         async with self._isolate() as isolate:
-            await requests.check(isolate, self.code, caller)
+            return await requests.check(isolate, self.code, caller, names, on_print)
 
     async def fetch(
         self, caller: Caller, request: Request, on_print: Callable[[str], None] = lambda text: None
@@ -68,6 +74,13 @@ class LoadedCode:
         """`env` names the objects that the workflow finds in `self.env`."""
         host = env if isinstance(env, Host) else Host(env or {})
         return IsolatedRunner(self.isolates, {**self.code, "class_name": class_name}, host)
+
+    @property
+    def digest(self) -> str:
+        return hashlib.sha256(self.code["files"]).hexdigest()
+
+    def mentions(self, word: bytes) -> bool:
+        return any(word in text for text in load(bytes(self.code["files"]).decode()).values())
 
     @property
     def size(self) -> int:

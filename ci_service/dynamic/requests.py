@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec import Raw
@@ -26,9 +26,10 @@ class _Reader(Caller):
         await self._isolate.drain()
 
 
-async def check(isolate: Isolate, code: dict[str, Any], caller: Caller) -> None:
-    """Raises `RunFailed`, with the file and line, unless the code defines its workflow."""
-    await _exchange(isolate, {"op": "check", "code": code}, caller, Host(), lambda text: None)
+async def check(
+    isolate: Isolate, code: dict[str, Any], caller: Caller, names: Sequence[str], on_print: Callable[[str], None]
+) -> Raw:
+    return await _exchange(isolate, {"op": "check", "code": code, "names": names}, caller, Host(), on_print)
 
 
 async def fetch(

@@ -16,6 +16,7 @@ from msgspec import Raw
 from pydantic import ConfigDict, ValidationError, validate_call
 
 from ci_service.engine.core import Engine
+from ci_service.engine.gates import Gate, NoGate
 from ci_service.engine.json_values import dump
 from ci_service.engine.lifecycle import Fenced
 from ci_service.engine.protocol import Failure, Invoke, RunFailed
@@ -81,6 +82,9 @@ class Host:
 
     bindings: Mapping[str, object] = field(default_factory=dict)
     find_conflicts: Callable[[Step], Awaitable[list[str]]] | None = None
+    gate: Gate = field(default_factory=NoGate)
+    key_space: str = ""
+    """Only runs of one scope and one space share concurrency keys."""
 
     async def invoke(self, caller: Caller, request: Invoke) -> Outcome:
         label = f"{request.binding}.{request.method}"

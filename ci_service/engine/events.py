@@ -58,29 +58,12 @@ class Events:
 
         await self._database.write(store)
 
-    async def answer(self, run_id: str, verdict: Verdict, sender: str, step: str | None, comment: str | None) -> str:
-        """Answers the approval that waits now, and returns its name. The verdict counts for that step alone."""
+    def answer(
+        self, tx: Transaction, run_id: str, wait: sa.Row[Any], verdict: Verdict, sender: str, comment: str | None
+    ) -> None:
+        """Answers one of `open_approvals`. The verdict counts for that step alone."""
         text = dump({"approved": verdict == Verdict.APPROVED, "comment": comment}, "the comment", self._value_limit)
-
-        def store(tx: Transaction) -> str:
-            run = self._lifecycle.lock(tx, run_id)
-            waits = open_approvals(tx, run_id, run.paused_at or self._clock.now())
-            chosen = [wait for wait in waits if step in (None, wait.name)]
-            names = ", ".join(repr(wait.name) for wait in waits)
-            if not waits:
-                raise Conflict(f"nothing in this run waits for approval; it is {run.status}")
-            if not chosen:
-                raise Conflict(f"step {step!r} does not wait for approval; these do: {names}")
-            if step is None and len(chosen) > 1:
-                raise Conflict(f'several steps wait for approval ({names}); name one with "step"')
-            wait = chosen[0]
-            self._insert(
-                tx, run_id, type=wait.event_type, payload=text, sender=sender, step=wait.number, verdict=verdict
-            )
-            self._lifecycle.signal(tx, run)
-            return str(wait.name)
-
-        return await self._database.write(store)
+        self._insert(tx, run_id, type=wait.event_type, payload=text, sender=sender, step=wait.number, verdict=verdict)
 
     def _insert(self, tx: Transaction, run_id: str, **columns: Any) -> None:
         tx.execute(events.insert(), {"run_id": run_id, "created_at": self._clock.now(), **columns})
@@ -93,6 +76,20 @@ def open_approvals(tx: Transaction, run_id: str, now: float) -> list[sa.Row[Any]
         for wait in tx.execute(_WAITS.order_by(steps.c.number), {"run": run_id})
         if wait.event_type.endswith(_APPROVAL) and wait.number not in answered and wait.wake_at > now
     ]
+
+
+def told(verdict: str, sender: str, comment: str | None) -> str:
+    return f"{verdict} by {sender}" + (f": {comment}" if comment else "")
+
+
+def is_past_an_approval(tx: Transaction, run_id: str) -> bool:
+    """Whether it has been approved, and waits for no other event."""
+    approved = sa.select(steps.c.number).where(
+        steps.c.run_id == run_id, steps.c.event_type.endswith(_APPROVAL), steps.c.status == Status.COMPLETE
+    )
+    answered = set(tx.execute(_ANSWERED, {"run": run_id}).scalars())
+    waits = [wait for wait in tx.execute(_WAITS, {"run": run_id}) if wait.number not in answered]
+    return not waits and bool(answered or tx.execute(approved).first())
 
 
 def consume_next(tx: Transaction, run_id: str, waits: Sequence[Step], until: float) -> tuple[Step, Outcome] | None:
@@ -114,8 +111,7 @@ def consume_next(tx: Transaction, run_id: str, waits: Sequence[Step], until: flo
     event, step = min(offers, key=lambda offer: offer[0].id)
     tx.execute(_CONSUME, {"event": event.id, "step": step.number})
     if event.verdict == Verdict.REJECTED:
-        comment = json.loads(event.payload)["comment"]
-        message = f"rejected by {event.sender}" + (f": {comment}" if comment else "")
+        message = told(Verdict.REJECTED, event.sender, json.loads(event.payload)["comment"])
         return step, Outcome(failure=Failure("Rejected", message))
     received = ReceivedEvent(
         event.type, load(event.payload), datetime.fromtimestamp(event.created_at, UTC), event.sender

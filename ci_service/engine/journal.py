@@ -1,7 +1,8 @@
 """All that one stretch writes. Each transaction checks the stretch's token first."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
+from copy import copy
 from typing import Any, NamedTuple, TypeVar
 
 import sqlalchemy as sa
@@ -10,6 +11,7 @@ from ci_service.database import Series, Transaction
 from ci_service.engine.core import Engine
 from ci_service.engine.events import consume_next
 from ci_service.engine.feed import Item, note, step_item
+from ci_service.engine.gates import Answer, Closed, Gate, Gates, earliest
 from ci_service.engine.lifecycle import Locked
 from ci_service.engine.steps import Outcome, Step
 from ci_service.engine.tables import ENDED, Entry, Status, runs, steps
@@ -40,6 +42,24 @@ class _Run(NamedTuple):
 
 
 _RUN = sa.select(*runs.c[_Run._fields]).where(runs.c.id == sa.bindparam("run"))
+
+
+class Waiters(NamedTuple):
+    locked_out: Sequence[Step] = ()
+    gated: Sequence[Step] = ()
+    for_events: Sequence[Step] = ()
+    environments_in_use: Collection[str] = ()
+
+
+class Found(NamedTuple):
+    granted: list[Step]
+    """Those that got their concurrency key."""
+    at_gates: dict[Step, Answer]
+    answered: Step | None
+
+    @property
+    def goes_on(self) -> bool:
+        return bool(self.granted or self.answered) or not all(isinstance(x, Closed) for x in self.at_gates.values())
 
 
 class Journal:
@@ -81,7 +101,8 @@ class Journal:
         self._changed[step] = None
         self._flush_soon()
 
-    def loaded(self) -> None:
+    def loaded(self, gate: Gate, key_space: str) -> None:
+        self._gates, self._key_space = Gates(self.engine, gate, self.run.generation), key_space
         if self.run.faults:
             self._run_columns["faults"] = 0
 
@@ -131,31 +152,42 @@ class Journal:
             if step.wake_at is not None:
                 step.wake_at = timers.get(step.number, step.wake_at)
 
-    async def poll(
-        self, locked_out: Sequence[Step], waits: Sequence[Step], until: float | None, *, park: bool
-    ) -> tuple[list[Step], Step | None]:
-        """Returns the steps that got their concurrency key, and one that got an event sent by `until`.
+    async def poll(self, waiters: Waiters, until: float | None, *, park: bool) -> Found:
+        """Looks for what these steps wait for, counting only events sent by `until`.
 
-        An event is consumed and its outcome recorded together. If there is neither, it may park the run until then.
+        An event is consumed and its outcome recorded together. If nothing can go on, it may park the run until then.
         """
-        self._may_hold_locks |= bool(locked_out)
+        self._may_hold_locks |= bool(waiters.locked_out or waiters.gated)
 
-        def look(tx: Transaction, run: Locked) -> tuple[list[Step], tuple[Step, dict[str, Any]] | None]:
-            granted, answered = [], None
-            if locked_out and run.paused_at is None:
-                granted = self.engine.locks.acquire(tx, run, locked_out)
-            if until is not None and run.paused_at is None and (found := consume_next(tx, run.id, waits, until)):
-                step, columns = answered = found[0], found[1].columns(self._position + 1, self.engine.clock.now())
-                tx.execute(_UPDATE_STEP, {"run": run.id, "step": step.number, **columns})
-                self.engine.feed.append(tx, run.id, [step_item(Step(**step.columns() | columns))])
-            if park and not (granted or answered):
-                self._lifecycle.move(tx, run, Status.WAITING, wake_at=until)
-            return granted, answered
+        def look(tx: Transaction, run: Locked) -> tuple[Found, dict[str, Any]]:
+            found, columns = Found([], {}, None), {}
+            if run.paused_at is None:
+                locks, space = self.engine.locks, self._key_space
+                granted = locks.acquire(tx, run, waiters.locked_out, space) if waiters.locked_out else []
+                found = Found(granted, self._gates.ask(tx, run, waiters.gated), None)
+                if until is not None and (event := consume_next(tx, run.id, waiters.for_events, until)):
+                    step, columns = event[0], event[1].columns(self._position + 1, self.engine.clock.now())
+                    tx.execute(_UPDATE_STEP, {"run": run.id, "step": step.number, **columns})
+                    self.engine.feed.append(tx, run.id, [step_item(Step(**step.columns() | columns))])
+                    found = found._replace(answered=step)
+            if park and not found.goes_on:
+                if self._may_hold_locks and (waiters.for_events or waiters.gated):
+                    self._gates.release_idle(tx, run, waiters.environments_in_use)
+                self._lifecycle.move(tx, run, Status.WAITING, wake_at=earliest(until, found.at_gates.values()))
+            return found, columns
 
-        granted, answered = await self._commit(look)
-        if answered:
-            self._apply(*answered)
-        return granted, answered[0] if answered else None
+        found, columns = await self._commit(look)
+        if found.answered:
+            self._apply(found.answered, columns)
+        return found
+
+    async def park_until(self, when: Callable[[Transaction], float | None]) -> bool:
+        def park(tx: Transaction, run: Locked) -> bool:
+            if (wake_at := when(tx)) is not None:
+                self._lifecycle.move(tx, run, Status.WAITING, wake_at=wake_at)
+            return wake_at is not None
+
+        return await self._commit(park)
 
     async def move(self, status: Status, **columns: Any) -> None:
         def move(tx: Transaction, run: Locked) -> None:
@@ -195,6 +227,7 @@ class Journal:
         new = [{"run_id": run_id, **step.columns()} for step in self._changed if not step.stored]
         known = [{"run": run_id, "step": step.number, **step.columns()} for step in self._changed if step.stored]
         unlocking = {step.number for step in self._changed if step.lock_key and step.finished_at is not None}
+        leaving = [copy(step) for step in self._changed if step.environment and step.finished_at is not None]
         for step in self._changed:
             step.stored = True
         self._changed, self._run_columns, self._timer = {}, {}, None
@@ -210,6 +243,8 @@ class Journal:
                 self.engine.feed.append(tx, run_id, items)
             if unlocking:
                 self.engine.locks.release(tx, run_id, unlocking)
+            if leaving:
+                self._gates.leave(tx, run, leaving)
             if run_columns:
                 self._lifecycle.update(tx, run, **run_columns)
             return then(tx, run)

@@ -44,7 +44,7 @@ def _plain(value: Any) -> Any:
         fields = {name: item for name, item in vars(value).items() if name != "_layers"}
         value = {"stdout": None if fields.pop("_stdout") is None else value.stdout, **fields}
     elif dataclasses.is_dataclass(value):
-        value = vars(value)
+        value = {name: item for name, item in vars(value).items() if not name.startswith("_")}
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list):

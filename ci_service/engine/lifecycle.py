@@ -57,6 +57,7 @@ class Transition(NamedTuple):
     failed_step: str | None
     stopped: list[tuple[int, str, int]]
     """The number, name and attempts of each step that the run's end has cancelled."""
+    is_restart: bool
 
 
 Listener = Callable[[Transaction, Transition], None]
@@ -127,4 +128,4 @@ class Lifecycle:
         self.update(tx, run, status=status, **columns)
         details = columns["wake_at"], columns.get("error"), columns.get("failed_step")
         for listener in self._listeners:
-            listener(tx, Transition(run.id, run.scope, status, *details, stopped))
+            listener(tx, Transition(run.id, run.scope, status, *details, stopped, "generation" in columns))

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Protocol
 from msgspec import Meta, Raw, Struct
 
 from dynwf.records import Backoff
-from dynwf.step import NAME_LIMIT
+from dynwf.step import NAME_LIMIT, SUMMARY_LIMIT
 
 NULL = Raw(b"null")
 
@@ -43,6 +43,8 @@ class Do(Struct, tag="do", tag_field="kind"):
     retry: RetryPolicy | None = None
     rollback: bool = False
     concurrency: Name | None = None
+    environment: Name | None = None
+    summary: Annotated[str, Meta(max_length=SUMMARY_LIMIT)] | None = None
 
 
 class Sleep(Struct, tag="sleep", tag_field="kind"):

@@ -3,7 +3,7 @@
 import heapq
 from collections import defaultdict, deque
 
-from ci_service.engine.protocol import Call, RunFailed
+from ci_service.engine.protocol import Call, Do, RunFailed
 from ci_service.engine.steps import Step
 from ci_service.engine.tables import Status
 
@@ -70,6 +70,8 @@ class Replay:
                 raise mismatch(call.name, f"was called where the journal has {skipped.name!r}")
             step = self._new(call.name, call.count, kind, after, now)
         step.plan, step.parents, step.call = call.plan, parents, len(self._called)
+        if step.finished_at is None and isinstance(call.plan, Do):
+            step.environment = call.plan.environment
         self._called.append(step)
         return step
 
@@ -107,6 +109,7 @@ class Replay:
                     [step],
                     step.call,
                 )
+                rollback.environment = step.environment
                 return rollback
         return None
 

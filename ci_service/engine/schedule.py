@@ -6,7 +6,8 @@ from collections.abc import Callable
 from ci_service.clock import Clock
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import Host
-from ci_service.engine.journal import Journal
+from ci_service.engine.gates import Answer, Closed
+from ci_service.engine.journal import Journal, Waiters
 from ci_service.engine.protocol import Do, Failure, Sleep, SleepUntil, Wait
 from ci_service.engine.retries import retry_delay
 from ci_service.engine.steps import Outcome, Step
@@ -30,6 +31,8 @@ class Schedule:
         self.attempts: dict[int, Attempt] = {}
         """By the number of the call."""
         self.locked_out: dict[Step, None] = {}
+        self.gated: dict[Step, Closed | None] = {}
+        """None until the gate has been asked."""
         self.waiting: dict[Step, None] = {}
         self.finished: list[tuple[Step, Outcome]] = []
         self.stuck = False
@@ -40,12 +43,14 @@ class Schedule:
 
     @property
     def busy(self) -> bool:
-        return bool(self.attempts or self.waiting or self.locked_out)
+        return bool(self.attempts or self.waiting or self.locked_out or self.gated)
 
     async def start(self, step: Step) -> None:
         """Starts a new step, or takes up one that an earlier stretch left unfinished."""
         if step.cancelled or (self._is_closed_to(step) and step.status != Status.RUNNING):
             self._terminate(step)
+        elif step.environment and not step.is_admitted:  # First, so that nobody holds a key while it waits for people.
+            self.gated[step] = None
         elif step.lock_key and not step.has_lock:
             self.locked_out[step] = None
         elif step.wake_at is not None:
@@ -79,11 +84,35 @@ class Schedule:
                 self._journal.note(step, f"waiting for the concurrency key {step.lock_key!r}")
                 self._journal.changed(step)
 
+    async def admit(self, answers: dict[Step, Answer]) -> None:
+        for step, answer in answers.items():
+            if answer is None:
+                answer = await self._host.gate.enter(step)
+            if step not in self.gated:  # It was cancelled meanwhile.
+                continue
+            if isinstance(answer, Closed):
+                self.gated[step] = answer
+                if step.status == Status.QUEUED:
+                    step.status = Status.WAITING
+                    self._journal.changed(step)
+                continue
+            del self.gated[step]
+            if answer:
+                self._fail(step, answer)
+            else:
+                step.is_admitted = True
+                await self.start(step)
+
+    def waiters(self) -> Waiters:
+        in_use = {step.environment for step in (*self.waiting, *self.locked_out) if step.environment}
+        return Waiters(list(self.locked_out), list(self.gated), [s for s in self.waiting if s.event_type], in_use)
+
     def cancel(self, step: Step) -> None:
         step.cancelled = True
         if (attempt := self.attempts.get(step.call)) and attempt.step is step:
             attempt.stop(Failure("StepFailed", "cancelled"))
-        elif step in self.waiting or step in self.locked_out:
+        elif step in self.waiting or step in self.locked_out or step in self.gated:
+            self.gated.pop(step, None)
             self.waiting.pop(step, None)
             self.locked_out.pop(step, None)
             self._terminate(step)
@@ -92,7 +121,11 @@ class Schedule:
         """The workflow has ended: what executes may finish, and nothing but rollbacks goes on."""
         self._closing = True
         queued = [attempt.step for attempt in self.attempts.values() if attempt.only_queued]
-        for step in [*self.waiting, *(step for step in self.locked_out if step.status != Status.RUNNING), *queued]:
+        for step in [
+            *self.waiting,
+            *(step for step in (*self.locked_out, *self.gated) if step.status != Status.RUNNING),
+            *queued,
+        ]:
             self.cancel(step)
 
     async def abandon(self, *, detach: bool) -> None:
@@ -106,9 +139,6 @@ class Schedule:
 
     def next_due(self) -> float | None:
         return min((step.wake_at or 0 for step in self.waiting), default=None)
-
-    def waits(self) -> list[Step]:
-        return [step for step in self.waiting if step.event_type]
 
     def fire(self, until: float) -> None:
         """Ends the sleeps, waits and retry delays that are due by then, earliest first."""

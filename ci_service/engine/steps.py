@@ -52,6 +52,7 @@ class Step:
     finished_at: float | None = None
     wake_at: float | None = None
     event_type: str | None = None
+    environment: str | None = None
     position: int | None = None
     undoes: int | None = None
     key: str | None = None
@@ -71,6 +72,8 @@ class Step:
     call: int = -1
     cancelled: bool = False
     has_lock: bool = False
+    is_admitted: bool = False
+    """To its environment."""
 
     @classmethod
     def from_row(cls, row: sa.Row[Any]) -> "Step":

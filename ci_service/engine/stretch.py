@@ -5,16 +5,20 @@ are given. So delivering the journal again, in order, brings fresh code to the s
 """
 
 import asyncio
+import math
 from collections import deque
+from collections.abc import Callable
 from typing import Any
 
 import sqlalchemy as sa
 from msgspec import Raw
 
+from ci_service.database import Transaction
 from ci_service.engine import protocol
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import Host
-from ci_service.engine.journal import Journal
+from ci_service.engine.gates import earliest
+from ci_service.engine.journal import Journal, Waiters
 from ci_service.engine.json_values import check_size, dump
 from ci_service.engine.protocol import Channel, Failure, RunFailed
 from ci_service.engine.replay import Replay, mismatch
@@ -60,6 +64,14 @@ class Stretch:
         self._error = self._error or error
         self._changed.set()
 
+    def log(self, text: str) -> None:
+        self._journal.log(None, text.encode())
+
+    async def park_until(self, when: Callable[[Transaction], float | None]) -> None:
+        """Before any code is driven: parks the run until then or its next signal, unless `when` gives None."""
+        if await self._journal.park_until(when):
+            raise Parked
+
     async def drive(self, event: WorkflowEvent[Any], code: dict[str, Any], channel: Channel, host: Host) -> Raw:
         """Runs the workflow at the other end of `channel`, and returns its output."""
         self._channel, self.driving = channel, True
@@ -71,7 +83,7 @@ class Stretch:
             self._changed.set,
             self._settings.max_wait_seconds,
         )
-        self._journal.loaded()
+        self._journal.loaded(host.gate, host.key_space)
         listener = asyncio.create_task(self._listen())
         detach = False
         try:
@@ -129,7 +141,7 @@ class Stretch:
                 raise Restart
             elif journal.paused_at:
                 if not schedule.attempts:
-                    await journal.poll([], [], self._clock.now(), park=True)
+                    await journal.poll(Waiters(), self._clock.now(), park=True)
                     raise Parked
                 await self._wait()
             elif undelivered:
@@ -148,7 +160,7 @@ class Stretch:
                     return self._end
                 self._enqueue(rollback)
             elif not await self._wake_a_waiter():
-                await self._wait(schedule.next_due())
+                await self._wait(earliest(schedule.next_due(), schedule.gated.values()))
 
     def _enqueue(self, step: Step) -> None:
         self._unstarted.append(step)
@@ -167,21 +179,23 @@ class Stretch:
         schedule, now = self._schedule, self._clock.now()
         if not schedule.busy:
             raise RunFailed("the workflow can never go on: it waits for something other than a step")
-        due, waits, locked_out = schedule.next_due(), schedule.waits(), list(schedule.locked_out)
-        is_due = due is not None and due <= now
-        unasked = any(step.status == Status.QUEUED for step in locked_out)
+        due, waiters = schedule.next_due(), schedule.waiters()
+        is_due, waits = due is not None and due <= now, waiters.for_events
+        unasked = None in schedule.gated.values() or any(step.status == Status.QUEUED for step in waiters.locked_out)
+        expired = (earliest(None, schedule.gated.values()) or math.inf) <= now
         park = not (schedule.attempts or unasked) and (due is None or due > now + _LINGER_SECONDS)
-        if park or (self._poll and (waits or locked_out)) or (is_due and waits):
+        if park or unasked or expired or (self._poll and any(waiters)) or (is_due and waits):
             self._poll = False
-            granted, answered = await self._journal.poll(locked_out, waits, due, park=park)
-            if park and not (granted or answered):
+            found = await self._journal.poll(waiters, due, park=park)
+            if park and not found.goes_on:
                 raise Parked
-            await schedule.unlock(granted)
-            if answered:
-                del schedule.waiting[answered]
-                self._deliver(answered)
-            if granted or answered or unasked or self._journal.paused_at:
-                self._poll = self._poll or bool(granted or answered)
+            await schedule.unlock(found.granted)
+            await schedule.admit(found.at_gates)
+            if found.answered:
+                del schedule.waiting[found.answered]
+                self._deliver(found.answered)
+            if found.goes_on or unasked or self._journal.paused_at:
+                self._poll |= found.goes_on
                 return True
         if is_due and due is not None:
             # An event sent since `due` may come before the next timer.

@@ -92,6 +92,7 @@ class StepRow(SQLModel, table=True):
     finished_at: float | None
     wake_at: float | None
     event_type: str | None
+    environment: str | None
     position: int | None = Field(description="Where its outcome stands in the order of delivery.")
     undoes: int | None = Field(description="The step that this one rolls back.")
     key: str | None = Field(description="What its idempotency key ends in, if not its number.")
@@ -132,7 +133,7 @@ class LogRow(SQLModel, table=True):
 
 
 class LockRow(SQLModel, table=True):
-    """A step's place in the queue for a concurrency key."""
+    """A step's place in the queue for a concurrency key, or a run's in that for an environment."""
 
     __tablename__ = "locks"
     __table_args__ = (sa.Index("locks_by_key", "key", "id"),)
@@ -140,7 +141,8 @@ class LockRow(SQLModel, table=True):
     id: int | None = Field(default=None, primary_key=True)
     key: str
     run_id: str = Field(index=True, foreign_key="runs.id", ondelete="CASCADE")
-    step: int
+    step: int | None
+    generation: int | None = Field(description="The run's, if the place is not one step's.")
     held: bool
 
 

@@ -11,6 +11,7 @@ from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.commands import Machine
 from ci_service.ci.docker_sweep import sweep_docker
 from ci_service.ci.environments.deployments import Deployments
+from ci_service.ci.environments.rules import Environments
 from ci_service.ci.executions import Executions
 from ci_service.ci.housekeeping import keep_house
 from ci_service.ci.image_library import ImageLibrary
@@ -23,7 +24,13 @@ from ci_service.ci.reports.comments import Comments
 from ci_service.ci.reports.outbox import Reports
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
+from ci_service.ci.sources import Sources
+from ci_service.ci.triggers.admission import Admission
+from ci_service.ci.triggers.holds import Holds
+from ci_service.ci.triggers.manual import ManualRuns
+from ci_service.ci.triggers.schedules import Schedules
 from ci_service.ci.triggers.starting import Triggers
+from ci_service.ci.triggers.superseding import Superseding
 from ci_service.ci.vault import Vault
 from ci_service.clock import Clock
 from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_workflow_entrypoint, open_platform
@@ -51,7 +58,8 @@ class Service:
     engine: Engine
     repos: Repos
     secrets: SecretStore
-    triggers: Triggers
+    manual_runs: ManualRuns
+    environments: Environments
     intake: Intake
     approvals: Approvals
     deployments: Deployments
@@ -88,7 +96,12 @@ async def open_service(
         repos, secrets = Repos(engine, vault, workspaces), SecretStore(database, vault, engine.clock)
         await database.read(lambda tx: repos.webhook_secrets(tx, None))  # A wrong key stops the start.
         origins = Origins(vault, forge, settings)
-        deployments = Deployments()
+        deployments, holds, superseding = Deployments(engine.clock), Holds(engine), Superseding(engine)
+        for listener in (deployments.on_transition, holds.on_transition, superseding.on_transition):
+            engine.lifecycle.listen(listener)
+        sources, triggers = Sources(platform, workspaces), Triggers(platform, holds, superseding)
+        schedules = Schedules(engine, triggers)
+        admission = Admission(database, sources, holds, superseding, schedules)
         reports, comments = Reports(engine, forge), Comments(forge, vault)
         engine.lifecycle.listen(reports.on_transition)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
@@ -103,15 +116,16 @@ async def open_service(
         machine = Machine(
             settings, workspaces, backends, executions, caches, FairSlots(settings.slots), Outputs(artifacts)
         )
-        pipelines = Pipelines(database, platform.loader, machine, secrets, comments, origins, library)
+        pipelines = Pipelines(engine, machine, admission, deployments, secrets, comments, origins, library)
         tenants = Registry(engine)
         hosting = Hosting(platform, tenants)
 
         async def load_runner(context: LoadContext) -> Runner:
-            return await (pipelines if "repo" in context.metadata else hosting).load_runner(context)
+            return pipelines if "repo" in context.metadata else await hosting.load_runner(context)
 
         loops = (
             reports.run(),
+            schedules.run(),
             executions.clear_away(),
             executions.watch_disk(),
             keep_house(engine, workspaces, caches),
@@ -119,7 +133,6 @@ async def open_service(
             sweep_docker(docker, library, executions.views, engine.clock),
         )
         await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
-        triggers = Triggers(platform, repos, workspaces, origins)
         yield Service(
             settings,
             AdminToken.load(settings),
@@ -127,9 +140,10 @@ async def open_service(
             engine,
             repos,
             secrets,
-            triggers,
+            ManualRuns(engine, repos, workspaces, origins, sources, triggers),
+            Environments(engine),
             Intake(database, repos, triggers),
-            Approvals(engine),
+            Approvals(engine, deployments),
             deployments,
             tenants,
             hosting,

@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import linecache
+import re
 import sys
 from importlib.machinery import ModuleSpec
 from importlib.util import decode_source
@@ -37,16 +38,16 @@ class Modules:
         if cls is None:
             raise LoadError(f"{self._root}{main}:1: there is no `class {class_name}(WorkflowEntrypoint)`")
         if not (isinstance(cls, type) and issubclass(cls, WorkflowEntrypoint)):
-            raise LoadError(f"{self._where(main, class_name)}: {class_name} must extend dynwf.WorkflowEntrypoint")
+            raise LoadError(f"{self.where(main, class_name)}: {class_name} must extend dynwf.WorkflowEntrypoint")
         if cls.run is WorkflowEntrypoint.run:
-            raise LoadError(f"{self._where(main, class_name)}: {class_name} has no `async def run(self, event, step)`")
+            raise LoadError(f"{self.where(main, class_name)}: {class_name} has no `async def run(self, event, step)`")
         if not inspect.iscoroutinefunction(inspect.unwrap(cls.run)) and not inspect.iscoroutinefunction(cls.run):
-            raise LoadError(f"{self._where(main, 'def run')}: `run` must be `async def`")
+            raise LoadError(f"{self.where(main, 'def run')}: `run` must be `async def`")
         return cls()
 
-    def _where(self, main: str, text: str) -> str:
+    def where(self, main: str, pattern: str) -> str:
         lines = enumerate(linecache.getlines(self._root + main), 1)
-        return f"{self._root}{main}:{next((number for number, line in lines if text in line), 1)}"
+        return f"{self._root}{main}:{next((number for number, line in lines if re.search(pattern, line)), 1)}"
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         stem = name.replace(".", "/")

@@ -12,6 +12,7 @@ from typing import Any, NoReturn
 from dynwf import values
 from dynwf._isolate import failures, lineage
 from dynwf._isolate.attempt import Attempt
+from dynwf._isolate.attributes import read_attributes
 from dynwf._isolate.channel import Channel, Message
 from dynwf._isolate.determinism import World
 from dynwf._isolate.loop import Loop
@@ -72,8 +73,8 @@ class Session:
         self._begin(message, lambda modules: self._workflow.run(modules.entrypoint(code["main"], code["class_name"])))
 
     def _on_check(self, message: Message) -> None:
-        async def check(modules: Modules) -> None:
-            modules.entrypoint(message["code"]["main"], message["code"]["class_name"])
+        async def check(modules: Modules) -> object:
+            return read_attributes(modules, message["code"]["main"], message["code"]["class_name"], message["names"])
 
         self._begin(message, check)
 

@@ -26,10 +26,14 @@ _GIT_ENV = {"GIT_CONFIG_GLOBAL": "/dev/null", "GIT_CONFIG_NOSYSTEM": "1", "PATH"
 _times = itertools.count(1)
 
 
-def pipeline(body):
-    """`body` starts on line 6, or on line 7 after a checkout if it uses `ws`."""
+def pipeline(body, attributes=""):
+    """`body` starts on line 6, or on line 7 after a checkout if it uses `ws`. The class's `attributes` follow it."""
     body = textwrap.dedent(body).strip("\n") + "\n"
-    return _HEAD + textwrap.indent(_CHECKOUT + body if "ws," in body else body, " " * 8)
+    return (
+        _HEAD
+        + textwrap.indent(_CHECKOUT + body if "ws," in body else body, " " * 8)
+        + textwrap.indent(textwrap.dedent(attributes), " " * 4)
+    )
 
 
 def signature(body, secret=WEBHOOK_SECRET):
@@ -63,8 +67,8 @@ class Project:
         assert done.returncode == 0, done.stderr
         return done.stdout.decode(errors="replace").strip()
 
-    def commit(self, body=None, files=None, message="A change"):
-        files = (files or {}) | ({} if body is None else {".dynwf/ci.py": pipeline(body)})
+    def commit(self, body=None, files=None, message="A change", attributes=""):
+        files = (files or {}) | ({} if body is None else {".dynwf/ci.py": pipeline(body, attributes)})
         for name, content in files.items():
             if content is None:
                 self.git("rm", "-r", "--", name)
@@ -81,6 +85,17 @@ class Project:
 
     def secret(self, name, value, **options):
         self.service.http.put(f"{self.api}/secrets/{name}", json={"value": value, **options}).raise_for_status()
+
+    def environment(self, name="production", **rules):
+        self.service.http.put(f"{self.api}/environments/{name}", json=rules).raise_for_status()
+
+    def items(self, what, **query):
+        return self.service.http.get(f"{self.api}/{what}", params=query).raise_for_status().json()["items"]
+
+    def start(self, **body):
+        response = self.service.http.post(f"{self.api}/runs", json=body)
+        assert response.status_code == 201, response.text
+        return Run(self.service, response.json()["id"])
 
     def _repository(self):
         return {"id": 1, "full_name": self.name, "default_branch": "main", "pushed_at": next(_times)}

@@ -77,7 +77,7 @@ class CacheStore:
     async def take(self, access: Access, key: str) -> sa.Row[Any] | None:
         """The run's own ref's newest entry, else the default branch's. It stays until the run has ended."""
         build = access.build
-        wanted = {"repo": build.repo.id, "key": key, "own": build.ref, "default": f"refs/heads/{build.default_branch}"}
+        wanted = {"repo": build.repo.id, "key": key, "own": build.ref, "default": build.default_ref}
 
         def take(tx: Transaction) -> sa.Row[Any] | None:
             for entry in tx.execute(_CANDIDATES, wanted).all():

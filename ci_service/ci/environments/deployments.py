@@ -3,12 +3,45 @@
 from collections.abc import Callable
 from typing import Any
 
-from ci_service.ci.environments.tables import deployments
+import sqlalchemy as sa
+
+from ci_service.ci.environments.tables import State, deployments
+from ci_service.ci.repos import SCOPE
+from ci_service.clock import Clock
 from ci_service.database import Transaction
+from ci_service.engine.lifecycle import Transition
+from ci_service.engine.tables import ENDED
+
+_OPEN = (
+    sa.select(deployments)
+    .where(deployments.c.run_id == sa.bindparam("run"), deployments.c.is_open)
+    .order_by(deployments.c.id)
+)
+_DEPLOYED = sa.select(deployments).filter_by(state=State.DEPLOYED).order_by(deployments.c.started_at.desc()).limit(1)
+_CUT_SHORT = {State.WAITING: State.CANCELLED, State.APPROVED: State.CANCELLED, State.DEPLOYING: State.FAILED}
+
+
+def open_deployments(tx: Transaction, run_id: str) -> dict[str, sa.Row[Any]]:
+    return {row.environment: row for row in tx.execute(_OPEN, {"run": run_id})}
+
+
+def deployed(tx: Transaction, repo_id: int, environment: str) -> sa.Row[Any] | None:
+    """The last that went well and was not rolled back."""
+    return tx.execute(_DEPLOYED.filter_by(repo_id=repo_id, environment=environment)).first()
+
+
+def history(
+    tx: Transaction, repo_id: int, environment: str | None, before: int | None, limit: int
+) -> list[sa.Row[Any]]:
+    query = sa.select(deployments).filter_by(repo_id=repo_id).order_by(deployments.c.id.desc()).limit(limit)
+    if environment is not None:
+        query = query.filter_by(environment=environment)
+    return list(tx.execute(query if before is None else query.where(deployments.c.id < before)))
 
 
 class Deployments:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self._listeners: list[Callable[[Transaction, int], None]] = []
 
     def listen(self, listener: Callable[[Transaction, int], None]) -> None:
@@ -21,6 +54,20 @@ class Deployments:
     def change(self, tx: Transaction, id: int, **columns: Any) -> None:
         tx.execute(deployments.update().where(deployments.c.id == id), columns)
         self._tell(tx, id)
+
+    def finish(self, tx: Transaction, id: int, state: State, **columns: Any) -> None:
+        self.change(tx, id, state=state, finished_at=self._clock.now(), **columns)
+
+    def close(self, tx: Transaction, deployment: sa.Row[Any]) -> None:
+        if deployment.state in _CUT_SHORT:
+            self.finish(tx, deployment.id, _CUT_SHORT[deployment.state], is_open=False)
+        else:
+            self.change(tx, deployment.id, is_open=False)
+
+    def on_transition(self, tx: Transaction, transition: Transition) -> None:
+        if (transition.status in ENDED or transition.is_restart) and transition.scope.startswith(SCOPE):
+            for deployment in open_deployments(tx, transition.run_id).values():
+                self.close(tx, deployment)
 
     def _tell(self, tx: Transaction, id: int) -> None:
         for listener in self._listeners:

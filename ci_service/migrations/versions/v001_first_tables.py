@@ -144,7 +144,12 @@ def upgrade() -> None:
         sa.Column("sha_is_commit", sa.Boolean(), nullable=False),
         sa.Column("default_branch", sa.String(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
+        sa.Column("before", sa.String(), nullable=True),
+        sa.Column("happened_at", sa.Float(), nullable=True),
+        sa.Column("base_sha", sa.String(), nullable=True),
         sa.Column("from_fork", sa.Boolean(), nullable=False),
+        sa.Column("supersedable", sa.Boolean(), nullable=True),
+        sa.Column("facts", sa.JSON(none_as_null=True), nullable=True),
         sa.Column("skip_reason", sa.String(), nullable=True),
         sa.Column("end_reason", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(
@@ -155,6 +160,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id"),
         sa.UniqueConstraint("repo_id", "event_key"),
     )
+    op.create_index("builds_by_ref", "builds", ["repo_id", "ref", "run_id"], unique=False)
     op.create_index("builds_by_repo", "builds", ["repo_id", "run_id"], unique=False)
     op.create_table(
         "cache_entries",
@@ -238,11 +244,21 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_given_secrets_run_id"), "given_secrets", ["run_id"], unique=False)
     op.create_table(
+        "holds",
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.Float(), nullable=False),
+        sa.Column("verdict", sa.String(), nullable=True),
+        sa.Column("words", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("run_id"),
+    )
+    op.create_table(
         "locks",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
-        sa.Column("step", sa.Integer(), nullable=False),
+        sa.Column("step", sa.Integer(), nullable=True),
+        sa.Column("generation", sa.Integer(), nullable=True),
         sa.Column("held", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
@@ -260,6 +276,16 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
     )
     op.create_index("logs_by_run", "logs", ["run_id", "id"], unique=False)
+    op.create_table(
+        "pulls",
+        sa.Column("repo_id", sa.Integer(), nullable=False),
+        sa.Column("ref", sa.String(), nullable=False),
+        sa.Column("branch", sa.String(), nullable=True),
+        sa.Column("happened_at", sa.Float(), nullable=True),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("repo_id", "ref"),
+    )
+    op.create_index(op.f("ix_pulls_branch"), "pulls", ["branch"], unique=False)
     op.create_table(
         "registries",
         sa.Column("repo_id", sa.Integer(), nullable=False),
@@ -283,14 +309,28 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_reports_due_at"), "reports", ["due_at"], unique=False)
     op.create_table(
+        "schedules",
+        sa.Column("repo_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("cron", sa.String(), nullable=False),
+        sa.Column("timezone", sa.String(), nullable=False),
+        sa.Column("branch", sa.String(), nullable=False),
+        sa.Column("sha", sa.String(), nullable=False),
+        sa.Column("next_at", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("repo_id", "name"),
+    )
+    op.create_index(op.f("ix_schedules_next_at"), "schedules", ["next_at"], unique=False)
+    op.create_table(
         "secrets",
         sa.Column("repo_id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
+        sa.Column("environment", sa.String(), nullable=False),
         sa.Column("refs", sa.JSON(), nullable=True),
         sa.Column("updated_at", sa.Float(), nullable=False),
         sa.Column("value", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("repo_id", "name"),
+        sa.PrimaryKeyConstraint("repo_id", "name", "environment"),
     )
     op.create_table(
         "sources",
@@ -318,6 +358,7 @@ def upgrade() -> None:
         sa.Column("finished_at", sa.Float(), nullable=True),
         sa.Column("wake_at", sa.Float(), nullable=True),
         sa.Column("event_type", sa.String(), nullable=True),
+        sa.Column("environment", sa.String(), nullable=True),
         sa.Column("position", sa.Integer(), nullable=True),
         sa.Column("undoes", sa.Integer(), nullable=True),
         sa.Column("key", sa.String(), nullable=True),
