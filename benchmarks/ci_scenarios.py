@@ -9,7 +9,7 @@ from typing import Protocol
 
 from benchmarks.bench import Bench
 from benchmarks.buildbot_service import start_buildbot
-from benchmarks.dynwf_service import Dynwf, pipeline, start_dynwf
+from benchmarks.dynwf_service import Dynwf, after_checkout, pipeline, start_dynwf
 from benchmarks.footprint import footprint, overlays
 from benchmarks.repos import MARKER, Commands, Push, Repo
 from benchmarks.server import checked
@@ -117,6 +117,29 @@ def parking(bench: Bench) -> list[Row]:
         Change(f"{label}: resident MiB", round(before.resident_bytes / 2**20), round(after.resident_bytes / 2**20)),
         Timing("Approval to next command", {dynwf.name: wakes}),
     ]
+
+
+def deploys(bench: Bench) -> list[Row]:
+    """Through an environment's gate, with its secret, each time of a newer commit than the one that is deployed."""
+    source = after_checkout(
+        f'await step.run("build", ws, "cp {MARKER} built")',
+        'script = "date +%s.%N && test $KEY && cat built"',
+        'await step.run("deploy", ws, ["sh", "-c", script], secrets=["KEY"], environment="production")',
+    )
+    rows: list[Row] = []
+    with start_dynwf(bench.home / "dynwf") as dynwf:
+        for files in (50, 7000):
+            repo, samples = Repo(bench.home, f"deployed-{files}", files=files, pipeline=source), []
+            dynwf.add(repo)
+            checked(dynwf.http.put(f"/api/v1/repos/{repo.name}/environments/production", json={}))
+            dynwf.set_secret(repo, "KEY", "the-deploy-key", "production")
+            for _ in range(WARM_UPS + bench.rounds):
+                _, run = dynwf.send(push := repo.push())
+                wait_for(f"dynwf's run {run} to reach its gate", partial(dynwf.is_parked, run, "deploy"))
+                bench.machine.settle()
+                samples.append(_wake(dynwf, run, push))
+            rows.append(Timing(f"Approval to the deploy command, {files:,} files", {dynwf.name: samples[WARM_UPS:]}))
+    return rows
 
 
 def _park(dynwf: Dynwf, repo: Repo, count: int) -> list[str]:

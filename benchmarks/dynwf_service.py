@@ -57,8 +57,9 @@ class Dynwf:
         body = {"name": repo.name, "clone_url": str(repo.path), "webhook_secret": self._secret}
         checked(self.http.post("/api/v1/repos", json=body))
 
-    def set_secret(self, repo: Repo, name: str, value: str) -> None:
-        checked(self.http.put(f"/api/v1/repos/{repo.name}/secrets/{name}", json={"value": value}))
+    def set_secret(self, repo: Repo, name: str, value: str, environment: str | None = None) -> None:
+        body = {"value": value, "environment": environment}
+        checked(self.http.put(f"/api/v1/repos/{repo.name}/secrets/{name}", json=body))
 
     def build(self, push: Push) -> tuple[float, str]:
         sent, run = self.send(push)
@@ -88,11 +89,11 @@ class Dynwf:
         listed = checked(self.http.get("/api/v1/runs", params={"tenant": tenant, "limit": 1000})).json()["items"]
         return any(item["id"] == run and item["finished_at"] for item in listed)
 
-    def is_parked(self, run: str) -> bool:
+    def is_parked(self, run: str, at: str = "approval") -> bool:
         """Whether the run waits at its approval, rather than for a slot on the way there."""
         found = self.get(run)
         steps = {step["name"]: step["status"] for step in found["steps"]}
-        return bool(found["status"] == steps.get("approval") == "waiting")
+        return bool(found["status"] == steps.get(at) == "waiting")
 
     def wait(self, run: str) -> None:
         wait_for(f"dynwf's run {run} to complete", lambda: self.get(run)["status"] == "complete")
