@@ -6,7 +6,7 @@ from ci_service.errors import Invalid
 from ci_service.sandboxes.docker.dockerfile import check_trigger, pin_images
 from ci_service.sandboxes.docker.references import HUB
 from tests.conftest import disk_folder
-from tests.support.containers import PASSWORD, USER, WithDocker, private_registry
+from tests.support.containers import PASSWORD, USER, WithDocker, false_registry, fork_run, private_registry
 from tests.support.docker import BUSYBOX, shared_engine
 from tests.support.waiting import wait_for
 
@@ -25,7 +25,7 @@ RUN echo "$WORD" \\
 
 @pytest.fixture(scope="module")
 def service():
-    with disk_folder() as folder, WithDocker(folder) as service:
+    with disk_folder() as folder, WithDocker(folder, network_allow=["127.0.0.1"]) as service:
         yield service
 
 
@@ -104,6 +104,81 @@ def test_a_push_and_a_private_pull_need_the_repos_own_credentials(service, regis
     assert f"the image {registry}/missing could not be pulled: manifest" in puller.push().error()
 
 
+def test_a_registry_that_commands_may_not_reach_is_not_contacted(service, folder):
+    with false_registry("127.0.0.2", folder / "requests") as host:
+        names = [f"{host}/app", f"{host}/app@sha256:{'0' * 64}"]
+        project = service.project()
+        for name in names:
+            project.commit(f'await step.run("a", ws, "true", image="{name}")')
+            assert f"{host} is at 127.0.0.2, which commands may not reach" in project.push().error()
+        assert (folder / "requests").read_text() == ""
+        log_in(project, host)
+        project.commit()
+        assert "could not be pulled" in project.push().error()
+        assert "/v2/app/manifests/" in (folder / "requests").read_text()
+
+
+def test_an_id_gives_no_right_to_a_private_or_a_built_image(service, registry, folder):
+    body = f"""
+        pushed = await step.do("a", lambda: build_image(ws, tag="{registry}/by-id", build_args={{"A": "1"}}, push=True))
+        return pushed.id, (await step.do("b", lambda: build_image(ws, tag="kept"))).id
+    """
+    owner = service.project(body, {"Dockerfile": f"FROM {BUSYBOX}\nARG A\nENV A=$A"})
+    log_in(owner, registry)
+    builder = owner.push()
+    private, built = builder.output()
+    with false_registry("127.0.0.1", folder / "requests") as host:
+        stranger = service.project()
+
+        def use(image):
+            stranger.commit(f'await step.run("a", ws, "true", image="{host}/app:{image.removeprefix("sha256:")}")')
+            return stranger.push()
+
+        for _ in range(2):  # The first try must leave no name for the second.
+            assert "gave the id of a private image" in use(built).error()
+        service.http.delete(builder.api).raise_for_status()
+        wait_for(lambda: private not in image_ids())
+        owner.commit(f'await step.run("a", ws, "true", image="{registry}/by-id")')
+        assert "Downloaded newer image" in owner.push().until_step("a", "complete").log()
+        assert "gave the id of a private image" in use(private).error()
+        use(shared_engine().client.images.get(BUSYBOX).id).output()
+
+
+def test_a_fork_gets_no_credentials_and_shares_no_build_cache(service, registry):
+    name, engine = f"{registry}/not-for-forks", shared_engine()
+    engine.import_image("dynwf-test/triggers:1", changes=["ONBUILD RUN cat /proc/sys/kernel/random/uuid > /made"])
+    files = {
+        "Dockerfile": f"FROM {BUSYBOX}\nRUN cat /proc/sys/kernel/random/uuid > /made",
+        "Triggers": "FROM dynwf-test/triggers:1",
+    }
+    builds = """
+        made = []
+        for file in ("Dockerfile", "Triggers"):
+            image = await step.do(file, lambda: build_image(ws, tag="app", dockerfile=file))
+            made.append((await step.run(f"read {file}", ws, "cat /made", image=image)).stdout)
+    """
+    push = f'step.do("push", lambda: build_image(ws, tag="{name}", push=True))'
+    pull = f'step.run("pull", ws, "true", image="{name}")'
+    project = service.project(f"await {push}\nawait {pull}", files | {"Dockerfile": f"FROM {BUSYBOX}\nENV FORKS=no"})
+    log_in(project, registry, refs=["refs/heads/main", "refs/pull/*"])
+    project.push().output()
+    project.commit(f"await {pull}")
+    project.push().output()
+
+    tries = f"""
+        refusals = await asyncio.gather({push}, {pull}, return_exceptions=True)
+        return made, list(map(str, refusals))
+    """
+    forks, (no_push, no_pull) = fork_run(project, builds + tries, files).output()
+    assert "a fork's run gets no credentials" in no_push
+    assert f"the image {name} could not be pulled" in no_pull and "auth" in no_pull
+    project.commit(builds + "\n        return made")
+    first = project.push().output()
+    assert not set(first) & set(forks)
+    project.commit()
+    assert project.push().output()[0] == first[0]
+
+
 def test_credentials_are_stored_encrypted_and_never_shown(service):
     project, http = service.project(), service.http
     log_in(project, "Index.Docker.io", "a-long-registry-token")
@@ -144,15 +219,17 @@ def pinned(text):
     async def resolve(name):
         return f"<{name}>"
 
-    return asyncio.run(pin_images(text, {"GIVEN": "2"}, resolve)).splitlines()[1:]
+    return asyncio.run(pin_images(text, {"GIVEN": "2"}, resolve, "ref")).splitlines()[1:]
 
 
 def test_every_image_that_a_dockerfile_names_is_resolved():
     text = "ARG GIVEN=1 NONE\r\nfrom a:${GIVEN}${NONE:--slim} as One\nCOPY --fr\\\n# x\nom=one /a /b\nFROM one\nCOPY --from=One --from=b . ."
     assert pinned(text)[1:] == [
         "FROM <a:2-slim> AS One",
+        "ARG dynwf_cache_ref",
         "COPY --from=<one> /a /b",
         "FROM one",
+        "ARG dynwf_cache_ref",
         "COPY --from=One --from=<b> . .",
     ]
 

@@ -1,9 +1,11 @@
 """The network rules, against hosts that the test starts beside an engine of its own."""
 
 import os
+import re
 import subprocess
 import sys
 from contextlib import ExitStack
+from ipaddress import ip_address
 
 from tests.support.containers import WithDocker, containers_of
 from tests.support.docker import BUSYBOX, shared_engine
@@ -19,6 +21,27 @@ for address in sys.argv[1:]:
         s.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"eth0")
         if s.connect_ex((address, {PORT})) == 0:
             print(address)
+"""
+_RECEIVE = f"""
+import socket
+with socket.socket(type=socket.SOCK_DGRAM) as s:
+    s.settimeout(20)
+    s.bind(("", {PORT}))
+    print(flush=True)
+    while (word := s.recv(100).decode()) != "end":
+        print(word)
+"""
+# Each argument is word,source,target. The frames go straight to the device, past its routes and its queue.
+_RAW = f"""
+import os, socket, struct, sys
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+hop = bytes.fromhex(open("/proc/net/arp").readlines()[1].split()[3].replace(":", ""))
+with socket.socket(socket.AF_PACKET, socket.SOCK_DGRAM) as s:
+    s.setsockopt(263, 20, 1)
+    for word, *ends in (argument.split(",") for argument in sys.argv[1:]):
+        head = struct.pack("!BBHIBBH4s4s", 0x45, 0, 28 + len(word), 0, 64, 17, 0, *map(socket.inet_aton, ends))
+        head = head[:10] + struct.pack("!H", -sum(struct.unpack("!10H", head)) % 0xFFFF) + head[12:]
+        s.sendto(head + struct.pack("!4H", {PORT}, {PORT}, 8 + len(word), 0) + word.encode(), ("eth0", 0x800, 0, 0, hop))
 """
 
 
@@ -78,3 +101,29 @@ if os.geteuid() == 0:
             bound = subprocess.check_output(["nsenter", inside, sys.executable, "-c", _BOUND, *hosts], text=True)
             assert bound.split() == [OUTSIDE, ALLOWED]
             run.do("terminate").until("terminated")
+
+    def test_a_build_steps_raw_packets_obey_the_rules(start):
+        engine, machine, allowed = shared_engine(), "10.79.0.1", "10.79.0.2"
+        shell(f"ip address add {machine} dev lo; ip address add {allowed} dev lo", *engine.enter)
+        dockerfile = f"FROM {BUSYBOX}\nRUN ping -c 1 {allowed} && cat /etc/resolv.conf && ip route && echo $((6 * 7))nd && sleep 613"
+        run = start(WithDocker, network_allow=[allowed]).run(
+            'await step.do("build", lambda: build_image(ws, tag="a"))', {"Dockerfile": dockerfile}
+        )
+        log = run.until_logged("42nd").log()
+        assert engine.client.containers.run(BUSYBOX, "cat /etc/resolv.conf", remove=True).decode() in log
+        gateway = re.search(r"default via (\S+)", log)[1]
+        (step,) = [one for one in engine.client.api.containers() if "sleep 613" in one["Command"]]
+        inside = ["nsenter", f"--net=/proc/{engine.client.api.inspect_container(step)['State']['Pid']}/ns/net"]
+        own = subprocess.check_output([*inside, "hostname", "-I"], text=True).strip()
+        packets = [
+            f"allowed,{own},{allowed}",
+            f"machine,{own},{machine}",
+            f"gateway,{own},{gateway}",
+            f"forged,{ip_address(own) + 100},{allowed}",
+            f"end,{own},{allowed}",
+        ]
+        with subprocess.Popen([*engine.enter, sys.executable, "-c", _RECEIVE], stdout=subprocess.PIPE) as server:
+            server.stdout.readline()
+            subprocess.run([*inside, sys.executable, "-c", _RAW, *packets], check=True)
+            assert server.stdout.read().split() == [b"allowed"]
+        run.do("terminate").until("terminated")

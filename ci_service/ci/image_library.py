@@ -3,18 +3,19 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.registries import Registries
-from ci_service.ci.registry_tables import private_images
+from ci_service.ci.registry_tables import image_sources, private_images
 from ci_service.database import Database
 from ci_service.engine.tables import runs
-from ci_service.errors import SetupError
-from ci_service.sandboxes.docker.image_store import ImageStore, Login, Progress
+from ci_service.errors import Invalid, SetupError
+from ci_service.sandboxes.docker.client import EngineRefused
+from ci_service.sandboxes.docker.image_store import ImageStore, LocalImage, Login, Progress
 from ci_service.sandboxes.docker.references import Reference
 
 logger = logging.getLogger(__name__)
@@ -44,14 +45,24 @@ class ImageLibrary:
             if image and not private:
                 return image.id
             progress(f"pulling {reference}")
-            if login := await self.registries.for_pull(build, reference.host):
-                await self._set_private(reference, private=True)
+            login = await self.registries.for_pull(build, reference.host)
+            # Even with no login: until it is checked, the name may stand for an image of someone else's.
+            await self._set_private(reference, private=True)
             try:
-                return (await self.store.pull(reference, login, progress)).id
+                pulled = await self.store.pull(reference, login, progress)
             except SetupError:
-                if login and not await self.store.find(reference):
+                if not (private or await self.store.find(reference)):
                     await self._set_private(reference, private=False)
                 raise
+            if not (pulled.downloaded or await self._may_name(reference.host, pulled.image)):
+                await self.store.remove_name(reference)
+                raise EngineRefused(
+                    f"{reference.host} gave the id of a private image that the engine has from elsewhere"
+                )
+            await self._add_source(pulled.image.id, reference.host)
+            if not (login or private):
+                await self._set_private(reference, private=False)
+            return pulled.image.id
 
     async def push(self, image: str, reference: Reference, login: Login, progress: Progress) -> str:
         async with self._turn(reference):
@@ -60,7 +71,9 @@ class ImageLibrary:
             await self._set_private(reference, private=True)
             before = await self.store.find(reference)
             try:
-                return await self.store.push(image, reference, login, progress)
+                digest = await self.store.push(image, reference, login, progress)
+                await self._add_source(image, reference.host)
+                return digest
             finally:
                 if not was_private and await self.store.find(reference) == before:
                     await self._set_private(reference, private=False)
@@ -90,6 +103,19 @@ class ImageLibrary:
         ):
             yield
 
+    async def _may_name(self, host: str, image: LocalImage) -> bool:
+        """Whether that registry is known to have the image, or anyone may have it by another name."""
+        if await self._database.rows(sa.select(image_sources).filter_by(image=image.id, host=host)):
+            return True
+        for name in image.names:
+            with suppress(Invalid):  # Such as the name of a run's build.
+                if not await self._is_private(Reference.parse(name)):
+                    return True
+        return False
+
+    async def _add_source(self, image: str, host: str) -> None:
+        await self._set_row(image_sources, {"image": image, "host": host}, present=True)
+
     async def _is_private(self, reference: Reference) -> bool:
         rows = await self._database.rows(
             sa.select(private_images).where(private_images.c.repository == reference.repository)
@@ -99,8 +125,8 @@ class ImageLibrary:
 
     async def _set_private(self, reference: Reference, *, private: bool) -> None:
         row = {"repository": reference.repository, "version": reference.version}
-        changes = [
-            private_images.delete().filter_by(**row),
-            *([private_images.insert().values(row)] if private else []),
-        ]
+        await self._set_row(private_images, row, present=private)
+
+    async def _set_row(self, table: sa.Table, row: dict[str, str], *, present: bool) -> None:
+        changes = [table.delete().filter_by(**row), *([table.insert().values(row)] if present else [])]
         await self._database.write(lambda tx: [tx.execute(change).rowcount for change in changes])

@@ -1,5 +1,6 @@
 """One run's images: those that its commands name, and `build_image`."""
 
+import hashlib
 import re
 import tempfile
 from typing import IO
@@ -72,13 +73,20 @@ class Images:
         if (reference := Reference.parse(tag)).is_digest:
             raise Invalid(f"an image is built under a tag, not a digest as in {tag}")
         login = await self._library.registries.for_push(self._build, reference.host) if push else None
+        triggers: list[str] = []
         with tempfile.TemporaryFile(dir=self._settings.data) as archive:
             async with self._files.open(attempt, ws) as files:
                 source = await in_thread(lambda: BuildContext(files, context, dockerfile))
-                pinned = await pin_images(source.dockerfile, build_args, lambda name: self._base(attempt, name))
+                pinned = await pin_images(
+                    source.dockerfile,
+                    build_args,
+                    lambda name: self._base(attempt, name, triggers),
+                    _cache_of(self._build),
+                )
                 await in_thread(lambda: source.write(archive, pinned))
             async with attempt.slot(self._slots):
-                image = await self._build_from(attempt, archive, tag, build_args)
+                # Triggers run before the step that keeps one ref's cache from another's.
+                image = await self._build_from(attempt, archive, tag, build_args, cached=not triggers)
         await self._store.keep_built(self._build.run_id, image.removeprefix("sha256:"), image)
         attempt.next_layers().append(_mark(reference, image))
         try:
@@ -86,13 +94,16 @@ class Images:
         except EngineRefused as error:
             raise _failure(f"the image {tag} could not be pushed", error) from None
 
-    async def _base(self, attempt: Attempt, name: str) -> str:
+    async def _base(self, attempt: Attempt, name: str, triggers: list[str]) -> str:
         image = await self._store.find(id := await self.resolve(attempt, name))
         for trigger in image.triggers if image else ():
             check_trigger(trigger)
+            triggers.append(trigger)
         return id
 
-    async def _build_from(self, attempt: Attempt, archive: IO[bytes], tag: str, arguments: dict[str, str]) -> str:
+    async def _build_from(
+        self, attempt: Attempt, archive: IO[bytes], tag: str, arguments: dict[str, str], *, cached: bool
+    ) -> str:
         secrets, limit, logged = await self._secrets.masked(), self._settings.max_log_bytes, 0
         masker = Masker(secrets)
 
@@ -105,13 +116,21 @@ class Images:
 
         try:
             return await self._store.build(
-                self._build.run_id, archive, arguments, lambda text: log(masker.feed(text.encode(errors="replace")))
+                self._build.run_id,
+                archive,
+                arguments,
+                lambda text: log(masker.feed(text.encode(errors="replace"))),
+                cached=cached,
             )
         except EngineRefused as error:
             cause = (apart := Masker(secrets)).feed(str(error).encode(errors="replace")) + apart.finish()
             raise StepFailed(f"the image {tag} could not be built: {cause.decode(errors='replace')}") from None
         finally:
             await log(masker.finish())
+
+
+def _cache_of(build: BuildRecord) -> str:
+    return hashlib.sha256(f"{build.repo.id} {build.from_fork} {build.ref}".encode()).hexdigest()[:32]
 
 
 def _mark(reference: Reference, image: str) -> str:

@@ -1,4 +1,4 @@
-"""A repo's credentials for image registries. Every run of it pulls with them, and some may push."""
+"""A repo's credentials for image registries. Every run but a fork's pulls with them, and some may push."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -69,10 +69,14 @@ class Registries:
         await self._database.write(delete)
 
     async def for_pull(self, build: BuildRecord, host: str) -> Login | None:
+        if build.from_fork:
+            return None
         rows = await self._database.rows(_ONE, {"repo": build.repo.id, "at": host})
         return self._login(rows[0]) if rows else None
 
     async def for_push(self, build: BuildRecord, host: str) -> Login:
+        if build.from_fork:
+            raise Invalid(f"a fork's run gets no credentials, so it cannot push to {host}")
         if not (rows := await self._database.rows(_ONE, {"repo": build.repo.id, "at": host})):
             raise Invalid(f"the repo has no credentials for {host}, which a push needs; add them through the API")
         if not allows(rows[0], build):

@@ -27,4 +27,13 @@ class PrivateImageRow(SQLModel, table=True):
     version: str = Field(primary_key=True)
 
 
-registries, private_images = tables_of(RegistryRow, PrivateImageRow)
+class ImageSourceRow(SQLModel, table=True):
+    """A registry that is known to have an image, and not just its id."""
+
+    __tablename__ = "image_sources"
+
+    image: str = Field(primary_key=True)
+    host: str = Field(primary_key=True)
+
+
+registries, private_images, image_sources = tables_of(RegistryRow, PrivateImageRow, ImageSourceRow)

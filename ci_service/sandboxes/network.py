@@ -29,12 +29,15 @@ def denied_networks(settings: Settings) -> list[IPv4Network]:
 
 def may_reach(settings: Settings, address: IPv4Address) -> bool:
     """The rule of `network_script`, for a connection that the service makes at a commit's request."""
+    means_this_machine = address.is_loopback or address.packed[0] == 0
+    return not means_this_machine and is_allowed(address, settings.network_allow, denied_networks(settings))
 
+
+def is_allowed(address: IPv4Address, allowed: list[IPv4Network], denied: list[IPv4Network]) -> bool:
     def closest(networks: list[IPv4Network]) -> int:
         return max((network.prefixlen for network in networks if address in network), default=-1)
 
-    means_this_machine = address.is_loopback or address.packed[0] == 0
-    return not means_this_machine and closest(settings.network_allow) >= closest(denied_networks(settings))
+    return closest(allowed) >= closest(denied)
 
 
 def network_script(settings: Settings) -> str:

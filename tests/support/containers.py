@@ -3,9 +3,13 @@
 import os
 import socket
 import subprocess
+import sys
+import textwrap
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
+from ci_service.ci.builds import update_build
 from tests.support.docker import shared_engine
 from tests.support.services import InThread
 from tests.support.waiting import wait_for
@@ -52,3 +56,24 @@ def private_registry(folder):
             yield host
         finally:
             process.terminate()
+
+
+@contextmanager
+def false_registry(address, log):
+    """In the engine's network namespace. Yields its host."""
+    argv = [*shared_engine().enter, sys.executable, Path(__file__).with_name("false_registry.py"), address]
+    with open(log, "wb") as requests, subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=requests) as process:
+        try:
+            yield f"{address}:{int(process.stdout.readline())}"
+        finally:
+            process.terminate()
+
+
+def fork_run(project, body, files=None):
+    """The run of an approved pull request from a fork."""
+    project.commit(f'await step.wait_for_event("held", type="go")\n{textwrap.dedent(body)}', files)
+    run, database = project.pull_request().parked(), project.service.parts.engine.database
+    project.service.call(lambda: database.write(lambda tx: update_build(tx, run.id, from_fork=True)))
+    project.service.stop()  # Or the run might still hold its old record.
+    project.service.start()
+    return run.send("go")

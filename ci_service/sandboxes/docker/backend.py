@@ -18,8 +18,9 @@ from ci_service.sandboxes import spool
 from ci_service.sandboxes.backend import Command, Mount, Running
 from ci_service.sandboxes.docker import containers, pump
 from ci_service.sandboxes.docker.client import FOLDER_LABEL, SERVICE_LABEL, Client, EngineRefused, unless_gone
+from ci_service.sandboxes.docker.holders import Network
 from ci_service.sandboxes.docker.image_store import ImageStore
-from ci_service.sandboxes.docker.networks import PROCESS_LABEL, Network, Networks
+from ci_service.sandboxes.docker.networks import PROCESS_LABEL, Networks
 from ci_service.sandboxes.docker.running import Container, launch, pump_gone
 from ci_service.sandboxes.docker.sidecars import start_sidecar, stop_sidecars
 from ci_service.sandboxes.docker.tools import Tools

@@ -9,7 +9,7 @@ from typing import Any
 
 from ci_service.errors import Invalid, SetupError
 from ci_service.sandboxes.backend import GIT_OBJECTS, HOME, Command, Limits, Mount, Sidecar
-from ci_service.sandboxes.docker.networks import Network
+from ci_service.sandboxes.docker.holders import Network
 
 # What a package manager or a database's entry point needs of root. NET_RAW would get round the routes.
 _CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE", "SETGID", "SETUID"]

@@ -5,6 +5,7 @@ so it cannot read the file differently.
 """
 
 import re
+import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 from ci_service.errors import Invalid
@@ -13,11 +14,15 @@ _KEYWORDS = "ADD ARG CMD COPY ENTRYPOINT ENV EXPOSE FROM HEALTHCHECK LABEL MAINT
 _DIRECTIVE = re.compile(r"#\s*([a-zA-Z][a-zA-Z0-9]*)\s*=\s*(.+?)\s*")
 _FLAG = re.compile(r"--[a-z-]+(=[\w:/@.,=${}+-]*)?", re.ASCII)
 _FROM = re.compile(r"(\S+)(?:\s+[Aa][Ss]\s+([A-Za-z][\w.-]*))?", re.ASCII)
+_STAGE_NUMBER = re.compile(r"[0-9]{1,9}")  # The engine takes one that overflows for the start of an id.
 _ARG = re.compile(r"""(\w+)(?:=("[^"]*"|'[^']*'|\S*))?""")
 _VARIABLE = re.compile(r"\$(\w+)|\$\{(\w+)(?::([-+])([^{}]*))?\}")
 
 
-async def pin_images(text: str, build_args: Mapping[str, str], resolve: Callable[[str], Awaitable[str]]) -> str:
+async def pin_images(
+    text: str, build_args: Mapping[str, str], resolve: Callable[[str], Awaitable[str]], cache: str
+) -> str:
+    """The engine finds a cached step by the steps before it, so each stage begins with one that names `cache`."""
     escape, stages, variables = _escape_character(text), list[str](), dict[str, str]()
     lines = [f"# escape={escape}"]
 
@@ -36,7 +41,7 @@ async def pin_images(text: str, build_args: Mapping[str, str], resolve: Callable
             stages.append((match[2] or "").lower())
         elif keyword == "COPY":
             for at, flag in enumerate(flags):
-                if flag.startswith("--from=") and not (source := flag.removeprefix("--from=")).isdigit():
+                if flag.startswith("--from=") and not _STAGE_NUMBER.fullmatch(source := flag.removeprefix("--from=")):
                     # A stage cannot copy from itself, so the engine would take its name for an image's.
                     is_own = stages and source.lower() == stages[-1]
                     flags[at] = f"--from={await (resolve if is_own else pinned)(source)}"
@@ -45,6 +50,9 @@ async def pin_images(text: str, build_args: Mapping[str, str], resolve: Callable
         elif keyword == "ONBUILD":
             check_trigger(rest)
         lines.append(" ".join([keyword, *flags, rest]))
+        if keyword == "FROM":
+            # Any pulled image may pass for the first step from scratch, if its maker knew the instruction.
+            lines.append(f"ARG dynwf_cache_{secrets.token_hex(8) if base == 'scratch' else cache}")
     if not stages:
         raise Invalid("the Dockerfile has no FROM")
     return "\n".join([*lines, ""])

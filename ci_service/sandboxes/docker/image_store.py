@@ -14,7 +14,7 @@ from docker.errors import NotFound
 
 from ci_service.sandboxes.docker.client import Client, EngineRefused, unless_gone
 from ci_service.sandboxes.docker.networks import Networks
-from ci_service.sandboxes.docker.references import INTERNAL, Reference
+from ci_service.sandboxes.docker.references import HUB, INTERNAL, Reference
 
 DOCKERFILE = ".dynwf.Dockerfile"
 """Its name in a build's context."""
@@ -22,6 +22,7 @@ DOCKERFILE = ".dynwf.Dockerfile"
 Progress = Callable[[str], None]
 
 _STEP_DONE = re.compile(r" ---> ([0-9a-f]{12})\n")
+_LAYER_DONE = re.compile(r"[0-9a-f]{12}: (Pull complete|Already exists)")
 _CUT_OFF = "the connection to the Docker engine was cut"
 
 
@@ -36,6 +37,14 @@ class LocalImage:
     id: str
     triggers: list[str]
     """Its `ONBUILD` instructions."""
+    names: list[str] = field(compare=False)
+
+
+@dataclass(frozen=True)
+class Pulled:
+    image: LocalImage
+    downloaded: bool
+    """False if the engine held the id that the registry named, and so asked it for nothing more."""
 
 
 class ImageStore:
@@ -49,7 +58,8 @@ class ImageStore:
                 image = api.inspect_image(str(name))
             except NotFound:
                 return None
-            return LocalImage(image["Id"], (image.get("Config") or {}).get("OnBuild") or [])
+            names = [*(image.get("RepoTags") or ()), *(image.get("RepoDigests") or ())]
+            return LocalImage(image["Id"], (image.get("Config") or {}).get("OnBuild") or [], names)
 
         return await self._client.call(inspect)
 
@@ -59,7 +69,9 @@ class ImageStore:
     async def keep_built(self, run_id: str, key: str, image: str) -> None:
         await self._client.call(lambda api: api.tag(image, f"{self._built}/{run_id}", key))
 
-    async def pull(self, reference: Reference, login: Login | None, progress: Progress) -> LocalImage:
+    async def pull(self, reference: Reference, login: Login | None, progress: Progress) -> Pulled:
+        if not login and reference.host != HUB:
+            await self._networks.check_registry(reference.host)
         if reference.is_digest:  # The engine would answer from its own copy of the manifest, whoever fetched that.
             await self._client.call(
                 lambda api: api.inspect_distribution(str(reference), _credentials(reference, login))
@@ -68,7 +80,14 @@ class ImageStore:
         statuses = await self._transfer("/images/create", query, reference, login, progress)
         if not (any(status.startswith("Status:") for status in statuses) and (image := await self.find(reference))):
             raise EngineRefused(_CUT_OFF)
-        return image
+        return Pulled(image, any(map(_LAYER_DONE.fullmatch, statuses)))
+
+    async def remove_name(self, reference: Reference) -> None:
+        def remove(api: docker.APIClient) -> None:
+            with unless_gone():
+                api.remove_image(str(reference))
+
+        await self._client.call(remove)
 
     async def push(self, image: str, reference: Reference, login: Login, progress: Progress) -> str:
         """Returns the digest. The engine pushes only by name, so the name is the image's until then."""
@@ -92,15 +111,22 @@ class ImageStore:
         return digest[1]
 
     async def build(
-        self, run_id: str, context: IO[bytes], arguments: Mapping[str, str], output: Callable[[str], Awaitable[None]]
+        self,
+        run_id: str,
+        context: IO[bytes],
+        arguments: Mapping[str, str],
+        output: Callable[[str], Awaitable[None]],
+        *,
+        cached: bool,
     ) -> str:
         """Returns the id. What the build leaves, even if it fails, goes with the run's other images."""
-        network, key, latest = await self._networks.take(), secrets.token_hex(8), None
+        network, key, latest = await self._networks.take_routed(), secrets.token_hex(8), None
         query = {
             "t": f"{self._built}/{run_id}:{key}",
             "dockerfile": DOCKERFILE,
             "buildargs": json.dumps(dict(arguments)),
-            "networkmode": network.mode,
+            "networkmode": f"container:{network.container}",
+            "nocache": int(not cached),
             "forcerm": 1,
             "memory": self._memory,
             "memswap": self._memory,
@@ -116,7 +142,7 @@ class ImageStore:
                     if not text.startswith("Successfully tagged"):
                         await output(text)
         finally:
-            self._networks.discard(network.container)
+            self._networks.discard(*network.containers)
             if latest:
                 with suppress(EngineRefused):
                     await self.keep_built(run_id, secrets.token_hex(8), latest)

@@ -1,55 +1,27 @@
-"""Network namespaces whose routes are in place before any of a pipeline's code joins them.
-
-Each is held by a container that runs `ip -batch`, and takes its orders on its input.
-"""
+"""Network namespaces whose routes are in place before any of a pipeline's code joins them."""
 
 import asyncio
-import io
-import json
-import os
 import re
 import secrets
-import tarfile
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
-from ipaddress import IPv4Interface, IPv4Network
+from ipaddress import IPv4Network, IPv6Address
 from typing import Any
 
 import docker
-from docker.utils.socket import STDOUT, frames_iter
 
 from ci_service.errors import SetupError
 from ci_service.sandboxes.docker import routes
-from ci_service.sandboxes.docker.client import Client, EngineRefused, attach, unless_gone
+from ci_service.sandboxes.docker.client import Client, unless_gone
+from ci_service.sandboxes.docker.holders import IP, Network, RoutedNetwork, ask, create_network, create_routed
+from ci_service.sandboxes.docker.reach import check_registry
 from ci_service.sandboxes.docker.tools import Tools
 from ci_service.sandboxes.network import denied_networks
 from ci_service.settings import Settings
 
 PROCESS_LABEL = "dynwf.process"
 
-_IP = ["/bin/ip", "-json", "-statistics", "-batch", "-"]
 _SPARES = 2
-_SYSCTLS = {
-    # Or the gateway, to which there is no route, would get no answer to its ARP requests.
-    "net.ipv4.conf.all.rp_filter": "0",
-    "net.ipv4.conf.default.rp_filter": "0",
-    **({"net.ipv6.conf.all.disable_ipv6": "1"} if os.path.exists("/proc/net/if_inet6") else {}),
-}
-
-
-@dataclass
-class Network:
-    container: str
-    address: IPv4Interface
-    gateway: str
-    resolv_conf: str
-    routes: list[str] = field(default_factory=list)
-    packets_sent: int = 0
-
-    @property
-    def mode(self) -> str:
-        return f"container:{self.container}"
 
 
 class Networks:
@@ -59,11 +31,15 @@ class Networks:
         """On what this process keeps track of by itself."""
         self._spares: list[Network] = []
         self._filling: asyncio.Task[None] | None = None
+        self._routed: list[asyncio.Task[RoutedNetwork]] = []
         self._tasks: set[asyncio.Task[None]] = set()
         self._lookout: str | None = None
         self._looking = asyncio.Lock()
 
     async def close(self) -> None:
+        for spare in await asyncio.gather(*self._routed, return_exceptions=True):
+            if isinstance(spare, RoutedNetwork):
+                self.discard(*spare.containers)
         await asyncio.gather(*self._tasks)
         for container in filter(None, [self._lookout, *(spare.container for spare in self._spares)]):
             self._later(self._client.remove(container))
@@ -84,6 +60,25 @@ class Networks:
             return network
         finally:
             self._fill()
+
+    async def take_routed(self) -> RoutedNetwork:
+        """For one build. Another is made meanwhile, for the next."""
+        addresses = await self._engine_addresses()
+        spare = self._routed.pop() if self._routed else None
+        try:
+            if spare:
+                with suppress(SetupError):  # The engine has been restarted.
+                    return await self._prepare_routed(await spare, addresses)
+            return await self._prepare_routed(await self._create_routed(), addresses)
+        finally:
+            if not self._routed:
+                self._routed.append(asyncio.create_task(self._create_routed()))
+
+    async def check_registry(self, host: str) -> None:
+        bridge = await self._client.call(lambda api: api.inspect_network("bridge")["IPAM"]["Config"] or ())
+        subnets = [IPv4Network(one["Subnet"], strict=False) for one in bridge if ":" not in one["Subnet"]]
+        denied = [*subnets, *await self._engine_addresses(), *denied_networks(self._settings)]
+        await check_registry(host, self._settings, denied, set(map(IPv6Address, await self._addresses("inet6"))))
 
     async def take_joined(self, count: int, *, way_out: bool) -> list[Network]:
         """Several that reach each other."""
@@ -117,8 +112,12 @@ class Networks:
                 return
         self.discard(network.container)
 
-    def discard(self, container: str) -> None:
-        self._later(self._client.remove(container))
+    def discard(self, *containers: str) -> None:
+        async def remove() -> None:
+            for container in containers:
+                await self._client.remove(container)
+
+        self._later(remove())
 
     def _fill(self) -> None:
         async def fill() -> None:
@@ -153,57 +152,49 @@ class Networks:
         network.routes = wanted
         return True
 
+    async def _prepare_routed(self, network: RoutedNetwork, addresses: list[IPv4Network]) -> RoutedNetwork:
+        """The inner namespace gets the routes too, so that an ordinary connection is refused at once."""
+        wanted = self._open_routes(network.router, addresses)
+        try:
+            await self._client.call(lambda api: [ask(api, container, wanted) for container in network.containers])
+        except BaseException:
+            self.discard(*network.containers)
+            raise
+        return network
+
     async def _sent(self, network: Network, orders: Sequence[str] = ()) -> int:
-        links = await self._client.call(lambda api: _ask(api, network.container, orders))
+        links = await self._client.call(lambda api: ask(api, network.container, orders))
         return sum(link["stats64"]["tx"]["packets"] for link in links)
 
     async def _engine_addresses(self) -> list[IPv4Network]:
+        return sorted(one for one in map(IPv4Network, await self._addresses("inet")) if not one.is_loopback)
+
+    async def _addresses(self, family: str) -> set[str]:
         """Not those that the service sees, if it runs in a container itself."""
 
         def look(api: docker.APIClient) -> list[dict[str, Any]]:
             if self._lookout:
                 with suppress(SetupError, docker.errors.APIError):
-                    return _ask(api, self._lookout, [])
+                    return ask(api, self._lookout)
                 with unless_gone():
                     api.remove_container(self._lookout, force=True)
-            self._lookout = self._tools.create(api, _IP, self.labels, NetworkMode="host")
+            self._lookout = self._tools.create(api, IP, self.labels, NetworkMode="host")
             api.start(self._lookout)
-            return _ask(api, self._lookout, [])
+            return ask(api, self._lookout)
 
         async with self._looking:
             links = await self._client.call(look)
-        found = {IPv4Network(one["local"]) for link in links for one in link["addr_info"] if one["family"] == "inet"}
-        return sorted(address for address in found if not address.is_loopback)
+        return {one["local"] for link in links for one in link["addr_info"] if one["family"] == family}
 
     def _create(self, api: docker.APIClient) -> Network:
-        container = self._tools.create(
-            api, _IP, self.labels, NetworkMode="bridge", CapAdd=["NET_ADMIN"], Sysctls=_SYSCTLS
-        )
+        return create_network(api, self._tools, self.labels)
+
+    async def _create_routed(self) -> RoutedNetwork:
+        made: list[RoutedNetwork] = []
         try:
-            api.start(container)
-            bridge = api.inspect_container(container)["NetworkSettings"]["Networks"].get("bridge", {})
-            if not bridge.get("IPAddress"):
-                raise SetupError("the Docker engine has no default bridge network, which containers need")
-            with tarfile.open(fileobj=io.BytesIO(b"".join(api.get_archive(container, "/etc/resolv.conf")[0]))) as tar:
-                resolv_conf = (tar.extractfile("resolv.conf") or io.BytesIO()).read().decode()
-        except BaseException:
-            api.remove_container(container, force=True)
+            await self._client.call(lambda api: made.append(create_routed(api, self._tools, self.labels)))
+        except asyncio.CancelledError:
+            for network in made:
+                self.discard(*network.containers)
             raise
-        address = IPv4Interface(f"{bridge['IPAddress']}/{bridge['IPPrefixLen']}")
-        return Network(container, address, bridge["Gateway"], resolv_conf)
-
-
-def _ask(api: docker.APIClient, container: str, orders: Sequence[str]) -> list[dict[str, Any]]:
-    """Returns the links once every order has been carried out. `ip` exits at the first that fails."""
-    answer, complaint = b"", b""
-    if api.inspect_container(container)["State"]["Running"]:
-        with attach(api, container, stdin=True) as connection:
-            connection.sendall("\n".join([*orders, "address show", ""]).encode())
-            for stream, data in frames_iter(connection, tty=False):
-                if stream != STDOUT:
-                    complaint += data
-                elif (answer := answer + data).endswith(b"\n"):
-                    return list(json.loads(answer))
-    raise EngineRefused(
-        f"the container's network could not be set up: {complaint.decode().strip() or 'it has stopped'}"
-    )
+        return made[0]

@@ -1,9 +1,10 @@
 """The sandbox's network rules, as routes for a container on the engine's default bridge."""
 
 from collections.abc import Iterable
-from ipaddress import IPv4Network
+from ipaddress import IPv4Interface, IPv4Network
 
 _DNS_TABLE, _BOUND_TABLE = 53, 100
+_ROUTER_MAC, _INNER_MAC = "02:00:00:00:00:01", "02:00:00:00:00:02"
 
 
 def open_routes(
@@ -27,6 +28,34 @@ def closed_routes(subnet: IPv4Network) -> list[str]:
 
 def peer_routes(addresses: Iterable[str]) -> list[str]:
     return [line for address in addresses for line in _allow(IPv4Network(address), "dev eth0")]
+
+
+def inner_link(address: IPv4Interface, gateway: str, mtu: int) -> list[str]:
+    """For a namespace whose only device leads to a router, which is its process 1."""
+    peer = f"name inner address {_ROUTER_MAC} mtu {mtu} netns 1"
+    return [
+        f"link add eth0 address {_INNER_MAC} mtu {mtu} type veth peer {peer}",
+        f"address add {address} dev eth0",
+        "link set eth0 up",
+        f"neighbour add {gateway} lladdr {_ROUTER_MAC} dev eth0",
+        f"route add default via {gateway}",
+    ]
+
+
+def router_link(address: IPv4Interface, gateway: str) -> list[str]:
+    """It gives its address to the inner namespace, so nothing needs translating, and forwards from no other."""
+    return [
+        f"rule add pref 0 iif inner from {address.ip} goto 1",
+        "rule add pref 0 iif inner prohibit",
+        "rule add pref 1 nop",
+        f"address delete {address} dev eth0",
+        f"route replace default via {gateway} dev eth0 onlink",
+        "link set inner up",
+        f"route add {address.ip} dev inner",
+        f"neighbour add {address.ip} lladdr {_INNER_MAC} dev inner",
+        f"neighbour add proxy {address.ip} dev eth0",
+        "ntable change name arp_cache dev eth0 proxy_delay 0",
+    ]
 
 
 def _deny(network: IPv4Network) -> list[str]:
