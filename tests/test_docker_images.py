@@ -160,7 +160,7 @@ def test_a_fork_gets_no_credentials_and_shares_no_build_cache(service, registry)
     push = f'step.do("push", lambda: build_image(ws, tag="{name}", push=True))'
     pull = f'step.run("pull", ws, "true", image="{name}")'
     project = service.project(f"await {push}\nawait {pull}", files | {"Dockerfile": f"FROM {BUSYBOX}\nENV FORKS=no"})
-    log_in(project, registry, refs=["refs/heads/main", "refs/pull/*"])
+    log_in(project, registry, refs=["refs/heads/main", "refs/pull/7/head"])
     project.push().output()
     project.commit(f"await {pull}")
     project.push().output()
