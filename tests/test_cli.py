@@ -32,8 +32,7 @@ def test_the_admin_token_is_generated_once_and_stored_hashed(start):
     assert stat.S_IMODE(service.data.stat().st_mode) == 0o700
 
 
-def test_serve_refuses_what_it_cannot_use(start, folder):
-    service = start(InProcess)
+def test_serve_refuses_what_it_cannot_use(service, folder):
     (folder / "notes.txt").touch()
     for arguments, env, complaint in (
         (["--data", service.data, "--port", "0"], {}, "another dynwf is using"),
@@ -46,7 +45,7 @@ def test_serve_refuses_what_it_cannot_use(start, folder):
 
 
 def test_a_newer_database_is_refused(start):
-    service = start(InProcess)
+    service = start()
     service.stop()
     with closing(sqlite3.connect(service.data / "dynwf.db")) as database, database:
         database.execute("UPDATE alembic_version SET version_num = '999'")
