@@ -1,3 +1,4 @@
+import compileall
 import os
 import tempfile
 from contextlib import ExitStack, contextmanager
@@ -14,6 +15,10 @@ pytest_plugins = ["tests.support.git_fixtures"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# Isolates never write bytecode, nor does anything under PYTHONDONTWRITEBYTECODE, so each start would compile it anew.
+for package in ("ci_service", "dynwf"):
+    compileall.compile_dir(Path(__file__).parents[1] / package, quiet=2)
 
 for name in [name for name in os.environ if name.startswith("DYNWF_")]:
     del os.environ[name]

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import ssl
 import subprocess
 import sys
 import threading
@@ -33,7 +34,10 @@ def clean_env(**extra):
 class _Service:
     def __init__(self, folder):
         self.folder, self.data = folder, folder / "data"
-        self.http = httpx.Client(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60, trust_env=False)
+        # It speaks plain HTTP, and loading the certificate authorities is slow.
+        trusting_none = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        headers = {"Authorization": f"Bearer {TOKEN}"}
+        self.http = httpx.Client(headers=headers, timeout=60, trust_env=False, verify=trusting_none)
 
     def __enter__(self):
         self.start()
