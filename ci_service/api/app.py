@@ -4,13 +4,14 @@ from fastapi import FastAPI, HTTPException
 
 from ci_service.api import outputs, problems, registries, repos, runs, stream, tenants, webhooks
 from ci_service.api.guard import Guard
+from ci_service.api.permits import OPEN
 from ci_service.service.wiring import Service
 
 
 def create_app(service: Service) -> FastAPI:
     app = FastAPI(title="dynwf", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
     app.state.service = service
-    app.add_middleware(Guard, service=service)
+    app.add_middleware(Guard, service=service, api=app)
     problems.install(app)
     for router in (
         webhooks.router,
@@ -23,7 +24,7 @@ def create_app(service: Service) -> FastAPI:
     ):
         app.include_router(router)
 
-    @app.get("/healthz")
+    @app.get("/healthz", dependencies=[OPEN])
     async def health() -> dict[str, str]:
         if not service.platform.healthy:
             raise HTTPException(503, "a part of the service has stopped; its log says why")

@@ -3,10 +3,11 @@
 from fastapi import APIRouter, Request
 
 from ci_service.api.models import TheService
+from ci_service.api.permits import OPEN
 from ci_service.forges.github_webhooks import Delivery
 from ci_service.intake.receiving import Receipt, unauthorized
 
-router = APIRouter(prefix="/webhooks", tags=["webhooks"])
+router = APIRouter(prefix="/webhooks", tags=["webhooks"], dependencies=[OPEN])
 
 
 @router.post("/github", status_code=202)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import httpx
 
+import ci_service.access.tables  # noqa: F401
 from ci_service.ci.approvals import Approvals
 from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.commands import Machine
