@@ -4,7 +4,7 @@ from functools import partial
 
 from ci_service.ci.repos import Repo
 from ci_service.ci.vault import Vault
-from ci_service.forges.forge import Forge
+from ci_service.forges.forges import Forges
 from ci_service.sandboxes.network import may_reach
 from ci_service.settings import Settings
 from ci_service.workspaces.addresses import Address
@@ -12,10 +12,12 @@ from ci_service.workspaces.origin import Origin, Rights
 
 
 class Origins:
-    def __init__(self, vault: Vault, forge: Forge | None, settings: Settings) -> None:
-        self._vault, self._forge, self._settings = vault, forge, settings
+    def __init__(self, vault: Vault, forges: Forges, settings: Settings) -> None:
+        self._vault, self._forges, self._settings = vault, forges, settings
 
-    def of(self, repo: Repo) -> Origin:
+    def of(self, repo: Repo, *, from_fork: bool = False) -> Origin:
         address, settings = Address.parse(repo.clone_url), self._settings
         rights = Rights(address, repo.open_credentials(self._vault), partial(may_reach, settings), settings.data)
-        return Origin(address, rights, self._forge.clone_token(str(address.over_https())) if self._forge else None)
+        forge = self._forges.of(repo)
+        own_host = forge and address.scheme != "file" and forge.hosts(str(address.over_https()))
+        return Origin(address, rights, forge.clone_token if forge and own_host else None, from_fork=from_fork)

@@ -1,5 +1,6 @@
 """What the service needs from any forge."""
 
+from dataclasses import dataclass
 from enum import StrEnum
 from typing import Protocol
 
@@ -13,19 +14,56 @@ class State(StrEnum):
     ERROR = "error"
 
 
+class Permission(StrEnum):
+    NONE = "none"
+    READ = "read"
+    WRITE = "write"
+    ADMIN = "admin"
+
+
 class RateLimited(PassingFault):
     def __init__(self, message: str, seconds: float) -> None:
         super().__init__(message)
         self.retry_after = seconds
 
 
+@dataclass(frozen=True)
+class Identity:
+    id: int
+    name: str
+
+
+class Hosted(Protocol):
+    """What says where a repo lives."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def forge(self) -> str: ...
+
+    @property
+    def forge_id(self) -> int | None: ...
+
+    @property
+    def installation_id(self) -> int | None: ...
+
+
 class Forge(Protocol):
-    """Calls raise `PassingFault` if a later try may work, and `Refusal` if not."""
+    """A forge, for one repo. Calls raise `PassingFault` if a later try may work, and `Refusal` if not."""
 
-    async def set_status(self, repo: str, sha: str, context: str, state: State, text: str, url: str | None) -> None: ...
+    async def identify(self) -> Identity:
+        """The repo's number, and the name that it has now."""
 
-    async def keep_comment(self, repo: str, pr: int, marker: str, body: str) -> None:
-        """Updates the oldest comment that starts with this marker, or adds one."""
+    async def permission(self, login: str) -> Permission: ...
 
-    def clone_token(self, url: str) -> str | None:
-        """The password for fetching from this URL, if it is the forge's own."""
+    async def set_status(self, sha: str, context: str, state: State, text: str, url: str | None) -> None: ...
+
+    async def keep_comment(self, pr: int, marker: str, body: str, known_id: int | None = None) -> int:
+        """Updates the known comment, else the oldest that starts with this marker, or adds one. Returns its id."""
+
+    def hosts(self, url: str) -> bool:
+        """Whether this clone URL is the forge's own, and so may be given `clone_token`."""
+
+    async def clone_token(self) -> str:
+        """The password for fetching."""

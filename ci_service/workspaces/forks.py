@@ -85,7 +85,8 @@ class Fork:
         for module in links.submodules:
             with explained(f"submodule {module.path!r}"):
                 origin = part.origin.named(module.url)
-            name = module_name(str(origin.address))
+            # A fork must not find there what another run fetched with the repo's credentials.
+            name = module_name(f"fork {origin.address}" if origin.from_fork else str(origin.address))
             needs.modules.setdefault(name, set()).add(module.sha)
             part.inner[module.name] = _Part(self._mirror.module(name), origin, module.sha, part.path / module.path)
         await self._mirror.keep_with(self._kept_with, needs)

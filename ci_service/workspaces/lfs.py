@@ -60,11 +60,11 @@ async def fetch_objects(origin: Origin, lfs_url: str | None, files: Sequence[Lar
                 raise Invalid("the origin's lfs/objects folder does not have it")
     if not missing:
         return
-    async with open_web() as web:
+    async with open_web() as web, origin.signed_in() as signed_in:
         for start in range(0, len(missing), _BATCH):
             batch = missing[start : start + _BATCH]
             with _about(batch[0], len(missing) - start - 1):
-                server, endpoint = await _endpoint(origin, lfs_url)  # Each time, since what SSH grants expires.
+                server, endpoint = await _endpoint(signed_in, lfs_url)  # Each time, since what SSH grants expires.
                 objects = await _ask(web, server, endpoint, batch)
             await _download_all(web, server, batch, objects, store)
 

@@ -76,7 +76,8 @@ class Mirror:
 
     async def advertised(self, origin: Origin) -> Advertised:
         with explained(f"could not reach {origin.address}"):
-            return await Remote(origin, await in_thread(self._open), self._network).advertised()
+            async with origin.signed_in() as signed_in:
+                return await Remote(signed_in, await in_thread(self._open), self._network).advertised()
 
     async def is_plain(self, sha: str) -> bool:
         """Whether the commit surely has neither submodules nor LFS files."""
@@ -166,18 +167,22 @@ class Mirror:
         commit, repo = await in_thread(lambda: (self._find(sha, ref), self._open()))
         if commit:
             return commit
-        remote, problem = Remote(origin, repo, self._network), "the origin does not have it"
-        pull = [f"+{ref}:{ref}"] if ref and ref.startswith("refs/pull/") else []
         with explained(f"could not fetch {sha[:12]} from {origin.address}"):
-            # The second try is for a commit that a later push has already left behind.
-            for refspecs in (_BRANCHES_AND_TAGS + pull, [sha]):
-                try:
-                    await remote.fetch(refspecs)
-                except PassingFault as fault:
-                    problem = problem if refspecs == [sha] else str(fault)
-                if commit := await in_thread(lambda: self._find(sha, None)):
-                    return commit
-            raise PassingFault(problem)
+            async with origin.signed_in() as signed_in:
+                return await self._fetch_missing(Remote(signed_in, repo, self._network), sha, ref)
+
+    async def _fetch_missing(self, remote: Remote, sha: str, ref: str | None) -> Commit:
+        problem = "the origin does not have it"
+        pull = [f"+{ref}:{ref}"] if ref and ref.startswith("refs/pull/") else []
+        # The second try is for a commit that a later push has already left behind.
+        for refspecs in (_BRANCHES_AND_TAGS + pull, [sha]):
+            try:
+                await remote.fetch(refspecs)
+            except PassingFault as fault:
+                problem = problem if refspecs == [sha] else str(fault)
+            if commit := await in_thread(lambda: self._find(sha, None)):
+                return commit
+        raise PassingFault(problem)
 
     async def _tidy(self) -> None:
         """Each fetch adds a pack and each commit a ref, and every read would slow down with them."""

@@ -4,13 +4,13 @@ import asyncio
 import base64
 import os
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass, field, replace
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from ci_service.errors import Invalid
+from ci_service.errors import Invalid, Refusal
 from ci_service.workspaces.addresses import Address, Site
 from dynwf.errors import PassingFault
 
@@ -50,9 +50,28 @@ class Rights:
 class Origin:
     address: Address
     rights: Rights
+    get_forge_token: Callable[[], Awaitable[str]] | None = None
+    named_by_commit: bool = False
+    from_fork: bool = False
+    """Whether a stranger may have written the URLs that its commits name."""
     forge_token: str | None = field(default=None, repr=False)
     """It may read every repo of the service, so it never goes to a URL that a commit names."""
-    named_by_commit: bool = False
+
+    @asynccontextmanager
+    async def signed_in(self) -> AsyncIterator["Origin"]:
+        """Around a fetch, and only then, since the forge may have to be asked for a token."""
+        token = failure = None
+        if self.get_forge_token and not self.rights.credentials.token:
+            try:
+                token = await self.get_forge_token()
+            except (PassingFault, Refusal) as error:  # A public repo can be fetched while the forge's API is down.
+                failure = error
+        try:
+            yield replace(self, forge_token=token)
+        except Invalid as refusal:
+            if isinstance(failure, Refusal):
+                raise Invalid(f"{refusal}; the forge gave no token: {failure}") from None
+            raise failure or refusal from None
 
     def named(self, url: str) -> "Origin":
         """A URL from this origin's `.gitmodules` or `.lfsconfig`, which whoever can push has written."""
@@ -60,13 +79,14 @@ class Origin:
         address = self.address.join(url) if relative else Address.parse(url)
         if address.scheme == "file":
             self._check_local(address, relative)
-        elif address.scheme == "ssh" and address.site == home.site:
+        elif address.scheme == "ssh" and address.site == home.site and not self.from_fork:
             address = replace(address, user=home.user)
         elif address.scheme == "ssh":  # There is no key for it, but a forge has the same paths over HTTPS.
             address = address.over_https()
             if home.is_web and address.host == home.host:
                 address = replace(home, path=address.path)
-        return Origin(address, self.rights, named_by_commit=True)
+        rights = replace(self.rights, credentials=Credentials()) if self.from_fork else self.rights
+        return Origin(address, rights, named_by_commit=True, from_fork=self.from_fork)
 
     def authorization(self, site: Site) -> dict[str, str]:
         basic = self._login.basic
@@ -104,6 +124,8 @@ class Origin:
         return self.rights.credentials if self.rights.credentials.token else Credentials(token=self.forge_token)
 
     def _check_local(self, address: Address, relative: bool) -> None:
+        if self.from_fork:
+            raise Invalid("its URL is a path on the service's machine, which a fork's pull request may not name")
         if not relative:
             raise Invalid("its URL is a path on the service's machine; use one that is relative to the repo's")
         folder = Path(os.path.realpath(Path(self.rights.home.path).parent))

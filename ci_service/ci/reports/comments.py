@@ -11,23 +11,23 @@ from ci_service.ci.vault import Vault
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed
 from ci_service.errors import Invalid
-from ci_service.forges.forge import Forge
+from ci_service.forges.forges import Forges
 from dynwf import PullRequest
 
 
 class Comments:
-    def __init__(self, forge: Forge | None, vault: Vault) -> None:
-        self._forge, self._vault = forge, vault
+    def __init__(self, forges: Forges, vault: Vault) -> None:
+        self._forges, self._vault = forges, vault
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def keep(self, attempt: Attempt, build: BuildRecord, pr: int, key: str, body: str) -> None:
-        if self._forge is None:
+        if (forge := self._forges.of(build.repo)) is None:
             attempt.note(f"no DYNWF_GITHUB_TOKEN is set, so this comment on pull request #{pr} stays here:\n{body}")
             return
         # Nobody can guess the marker, so nobody can post it first and have their comment taken for ours.
         marker = f"<!-- dynwf {self._vault.fingerprint(f'{build.repo.id} {pr} {key}')} -->"
         async with self._locks.setdefault(marker, asyncio.Lock()):
-            await self._forge.keep_comment(build.repo.name, pr, marker, f"<sub>dynwf, for {build.sha}</sub>\n\n{body}")
+            await forge.keep_comment(pr, marker, f"<sub>dynwf, for {build.sha}</sub>\n\n{body}")
 
 
 class PullRequests:

@@ -15,7 +15,8 @@ from ci_service.engine.core import Engine
 from ci_service.engine.lifecycle import Transition
 from ci_service.engine.tables import ENDED, Status
 from ci_service.errors import Refusal
-from ci_service.forges.forge import Forge, RateLimited, State
+from ci_service.forges.forge import RateLimited, State
+from ci_service.forges.forges import Forges
 from dynwf.errors import PassingFault
 
 logger = logging.getLogger(__name__)
@@ -33,19 +34,21 @@ def _context(build: BuildRecord) -> str:
 
 
 class Reports:
-    def __init__(self, engine: Engine, forge: Forge | None) -> None:
+    def __init__(self, engine: Engine, forges: Forges) -> None:
         self._database, self._clock, self._feed = engine.database, engine.clock, engine.feed
-        self._forge, self._public_url = forge, engine.settings.public_url
+        self._forges, self._public_url = forges, engine.settings.public_url
         self._changed = asyncio.Event()
 
     def on_transition(self, tx: Transaction, transition: Transition) -> None:
-        if transition.status == Status.QUEUED or not (self._forge or transition.status in ENDED):
+        if transition.status == Status.QUEUED:
             return
         build = find_build(tx, transition.run_id) if transition.scope.startswith(SCOPE) else None
         if build is None or build.parent:  # The commit shows its own run's result, not a child's.
             return
         state, text = self._describe(tx, build, transition)
-        if self._forge is None:
+        if self._forges.of(build.repo) is None:
+            if transition.status not in ENDED:
+                return
             self._feed.note(
                 tx, build.run_id, f"status {_context(build)}: {state}" + ("" if transition.error else f" ({text})")
             )
@@ -77,7 +80,7 @@ class Reports:
         while True:
             self._changed.clear()
             try:
-                due = await self._database.rows(_NEXT) if self._forge else []
+                due = await self._database.rows(_NEXT)
                 if due and due[0].due_at <= self._clock.now():
                     await self._send(due[0])
                 else:
@@ -88,12 +91,12 @@ class Reports:
 
     async def _send(self, report: sa.Row[Any]) -> None:
         build = await self._database.read(lambda tx: find_build(tx, report.run_id))
-        if not (build and self._forge):
+        if not (build and (forge := self._forges.of(build.repo))):
             return
         url = self._public_url and f"{self._public_url}/api/v1/runs/{build.run_id}"
         due_at = refusal = None
         try:
-            await self._forge.set_status(build.repo.name, build.sha, _context(build), report.state, report.text, url)
+            await forge.set_status(build.sha, _context(build), report.state, report.text, url)
         except RateLimited as limit:
             logger.warning("%s", limit)
             until = self._clock.now() + max(limit.retry_after, 1)
