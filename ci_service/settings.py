@@ -42,6 +42,8 @@ class Settings(BaseSettings):
     secret_key: SecretStr | None = None
     github_api_url: _Url = "https://api.github.com"
     github_token: SecretStr | None = None
+    gitea_url: _Url | None = None
+    gitea_token: SecretStr | None = None
 
     slots: PositiveInt = max(4, os.cpu_count() or 1)
     isolates: PositiveInt = 64

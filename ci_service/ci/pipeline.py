@@ -92,7 +92,7 @@ class Pipelines:
         images = Images(build, self._library, files, secrets, self._machine.slots, self._settings)
         commands = Commands(build, self._machine, files, secrets, images.resolve)
         bindings = {
-            "artifacts": Artifacts(build, self._workspaces, self._origins.of(build.repo)),
+            "artifacts": Artifacts(build, self._workspaces, self._origins.of(build.repo, from_fork=build.from_fork)),
             "github": PullRequests(build, self._comments),
             "workflows": wrap_workflow_binding(
                 {"repo": build.repo.id},

@@ -29,7 +29,7 @@ from ci_service.clock import Clock
 from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_workflow_entrypoint, open_platform
 from ci_service.engine.core import Engine
 from ci_service.engine.slots import FairSlots
-from ci_service.forges.github import GitHub
+from ci_service.forges.forges import Forges
 from ci_service.intake.receiving import Intake
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
@@ -60,6 +60,7 @@ class Service:
     workspaces: Workspaces
     artifacts: ArtifactStore
     registries: Registries
+    forges: Forges
 
 
 @asynccontextmanager
@@ -78,18 +79,15 @@ async def open_service(
         await sandbox.warm_up()
         await try_command(sandbox, work, workspaces.owner)
 
-        forge = None
-        if settings.github_token:
-            client = httpx.AsyncClient(timeout=30, follow_redirects=True, transport=forge_transport)
-            await stack.enter_async_context(client)
-            forge = GitHub(client, settings.github_api_url, settings.github_token.get_secret_value().strip())
+        forges = Forges(settings, engine.clock, forge_transport)
+        stack.push_async_callback(forges.close)
 
         vault = Vault(secret_key(settings))
         repos, secrets = Repos(engine, vault, workspaces), SecretStore(database, vault, engine.clock)
         await database.read(lambda tx: repos.webhook_secrets(tx, None))  # A wrong key stops the start.
-        origins = Origins(vault, forge, settings)
+        origins = Origins(vault, forges, settings)
         deployments = Deployments()
-        reports, comments = Reports(engine, forge), Comments(forge, vault)
+        reports, comments = Reports(engine, forges), Comments(forges, vault)
         engine.lifecycle.listen(reports.on_transition)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
         stack.push_async_callback(docker.close)
@@ -136,4 +134,5 @@ async def open_service(
             workspaces,
             artifacts,
             registries,
+            forges,
         )

@@ -64,9 +64,14 @@ class _Service:
 class InThread(_Service):
     def __init__(self, folder, **settings):
         super().__init__(folder)
-        self.clock, self.github = JumpingClock(), github.FakeGitHub()
+        self.clock = JumpingClock()
+        self.github = github.FakeGitHub(self.clock)
         defaults = {"admin_token": TOKEN, "github_token": github.TOKEN, "github_api_url": github.API}
         self.settings = Settings(data=self.data, **defaults | settings)
+
+    def __exit__(self, *exception):
+        super().__exit__(*exception)
+        self.github.check()
 
     def start(self):
         started = Future()
