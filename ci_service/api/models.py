@@ -1,19 +1,19 @@
 """What all routes share."""
 
-from typing import Annotated, Generic, TypeVar
+from collections.abc import Sequence
+from typing import Annotated, Any, Generic, TypeVar
 
-from fastapi import Depends, Request
+from fastapi import Depends, Query, Request
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
 from ci_service.service.wiring import Service
 
 T = TypeVar("T")
 
-# Who acts with the admin token.
-ADMIN = "admin"
-
 # A length makes pydantic check that it is valid Unicode.
 Text = Annotated[str, StringConstraints(min_length=1)]
+Cursor = Annotated[str, Query(pattern=r"^[0-9]{0,18}$")]
+Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 async def _service(request: Request) -> Service:
@@ -41,3 +41,8 @@ class Created(View):
 class Page(BaseModel, Generic[T]):
     items: list[T]
     next: str | None = None
+
+
+def next_cursor(rows: Sequence[Any], limit: int) -> str | None:
+    """`rows` was read with one more than the limit."""
+    return str(rows[limit - 1].id) if len(rows) > limit else None

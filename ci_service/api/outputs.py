@@ -2,14 +2,15 @@
 
 import posixpath
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Query
+from fastapi import APIRouter
 from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
 
-from ci_service.api.models import Page, TheService, View
+from ci_service.api.models import Cursor, Limit, Page, TheService, View, next_cursor
+from ci_service.api.permits import on_run
 from ci_service.ci.outputs import catalogue
 from ci_service.ci.outputs.archive import stream_tar
 from ci_service.ci.outputs.results import read_results
@@ -17,13 +18,10 @@ from ci_service.ci.outputs.tables import Kind, Verdict
 from ci_service.database import Transaction
 from ci_service.errors import NotFound
 
-router = APIRouter(prefix="/api/v1/runs", tags=["outputs"])
+router = APIRouter(prefix="/api/v1/runs", tags=["outputs"], dependencies=[on_run()])
 
 # A pipeline chose these bytes, so no browser may show or run them as the service's own.
 _INERT = {"X-Content-Type-Options": "nosniff", "Content-Security-Policy": "sandbox; default-src 'none'"}
-
-Cursor = Annotated[str, Query(pattern=r"^[0-9]{0,18}$")]
-Limit = Annotated[int, Query(ge=1, le=1000)]
 
 
 class _Download(FileResponse):
@@ -85,7 +83,7 @@ async def list_artifacts(
         tar = stream_tar(service.artifacts.folder(id), rows, by_step=step is None)
         headers = {**_INERT, "Content-Disposition": f'attachment; filename="artifacts-{id}.tar"'}
         return StreamingResponse(tar, media_type="application/x-tar", headers=headers)
-    return Page(items=[ArtifactView.of(row) for row in rows[:limit]], next=_next(rows, limit))
+    return Page(items=[ArtifactView.of(row) for row in rows[:limit]], next=next_cursor(rows, limit))
 
 
 @router.get("/{id}/artifacts/{path:path}", response_class=FileResponse)
@@ -113,10 +111,6 @@ async def list_tests(
         service.engine.runs.state(tx, id)
         found = read_results(tx, id, status, step, int(cursor or 0), limit + 1)
         items = [ResultView.model_validate(row) for row in found.rows[:limit]]
-        return Results(items=items, next=_next(found.rows, limit), counts=found.counts)
+        return Results(items=items, next=next_cursor(found.rows, limit), counts=found.counts)
 
     return await service.engine.database.read(read)
-
-
-def _next(rows: list[sa.Row[Any]], limit: int) -> str | None:
-    return str(rows[limit - 1].id) if len(rows) > limit else None

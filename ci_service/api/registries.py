@@ -5,9 +5,10 @@ from datetime import datetime
 from fastapi import APIRouter
 
 from ci_service.api.models import Body, Page, Text, TheService, View
+from ci_service.api.permits import on_repo
 from ci_service.api.repos import RepoName
 
-router = APIRouter(prefix="/api/v1/repos/{owner}/{name}/registries", tags=["repos"])
+router = APIRouter(prefix="/api/v1/repos/{owner}/{name}/registries", tags=["repos"], dependencies=[on_repo()])
 
 
 class NewRegistry(Body):

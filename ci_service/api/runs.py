@@ -8,16 +8,18 @@ from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field, StrictInt, computed_field
 
-from ci_service.api.models import ADMIN, Body, Page, Text, TheService, View
-from ci_service.audit import Actor
+from ci_service.access.callers import Role
+from ci_service.api.models import Body, Page, Text, TheService, View
+from ci_service.api.permits import ANY_CALLER, AuditDetails, TheCaller, on_run
 from ci_service.ci import builds
+from ci_service.ci.approvals import Request
 from ci_service.database import Transaction
 from ci_service.engine.json_values import plain
 from ci_service.engine.tables import Status, Verdict
 from ci_service.tenants.registry import SCOPE as TENANT
 from dynwf.step import NAME_LIMIT
 
-router = APIRouter(prefix="/api/v1/runs", tags=["runs"])
+router = APIRouter(prefix="/api/v1/runs", tags=["runs"], dependencies=[on_run()])
 
 
 class RunSummary(View):
@@ -84,8 +86,9 @@ class NewEvent(Body):
     payload: Any = None
 
 
-@router.get("")
+@router.get("", dependencies=[ANY_CALLER])
 async def list_runs(
+    caller: TheCaller,
     service: TheService,
     repo: str | None = None,
     tenant: str | None = None,
@@ -94,8 +97,9 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> Page[RunSummary]:
     scope = TENANT + tenant if tenant else None
+    repo_ids = await service.access.narrow(caller, Role.VIEWER, repo)
     rows = await service.engine.database.read(
-        lambda tx: builds.summaries(tx, repo or None, scope, status, cursor or None, limit + 1)
+        lambda tx: builds.summaries(tx, repo_ids, scope, status, cursor or None, limit + 1)
     )
     items = [RunSummary.model_validate(row) for row in rows[:limit]]
     return Page(items=items, next=items[-1].id if len(rows) > limit else None)
@@ -121,20 +125,26 @@ async def get_logs(id: str, service: TheService, step: str | None = None) -> Str
 
 
 @router.post("/{id}/approve")
-async def approve(id: str, service: TheService, body: Answer | None = None) -> Answered:
-    body = body or Answer()
-    return Answered(step=(await service.approvals.answer(id, Verdict.APPROVED, Actor(ADMIN), **body.model_dump())).step)
+async def approve(
+    id: str, caller: TheCaller, service: TheService, details: AuditDetails, body: Answer | None = None
+) -> Answered:
+    return _answered(
+        await service.approvals.answer(id, Verdict.APPROVED, caller.actor, **(body or Answer()).model_dump()), details
+    )
 
 
 @router.post("/{id}/reject")
-async def reject(id: str, service: TheService, body: Answer | None = None) -> Answered:
-    body = body or Answer()
-    return Answered(step=(await service.approvals.answer(id, Verdict.REJECTED, Actor(ADMIN), **body.model_dump())).step)
+async def reject(
+    id: str, caller: TheCaller, service: TheService, details: AuditDetails, body: Answer | None = None
+) -> Answered:
+    return _answered(
+        await service.approvals.answer(id, Verdict.REJECTED, caller.actor, **(body or Answer()).model_dump()), details
+    )
 
 
 @router.post("/{id}/events", status_code=202)
-async def send_event(id: str, body: NewEvent, service: TheService) -> None:
-    await service.engine.events.send(id, body.type, body.payload, ADMIN)
+async def send_event(id: str, body: NewEvent, caller: TheCaller, service: TheService) -> None:
+    await service.engine.events.send(id, body.type, body.payload, caller.actor.name)
 
 
 @router.post("/{id}/pause")
@@ -167,9 +177,14 @@ async def retry(id: str, service: TheService) -> RunSummary:
     return await _summary(id, service)
 
 
-@router.delete("/{id}", status_code=204)
+@router.delete("/{id}", status_code=204, dependencies=[on_run(write=Role.ADMIN)])
 async def remove_run(id: str, service: TheService) -> None:
     await service.engine.database.write(lambda tx: service.engine.runs.delete(tx, id))
+
+
+def _answered(request: Request, details: dict[str, Any]) -> Answered:
+    details.update(kind=request.kind, step=request.step, environment=request.environment)
+    return Answered(step=request.step)
 
 
 async def _summary(id: str, service: TheService) -> RunSummary:

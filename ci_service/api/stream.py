@@ -4,14 +4,15 @@ from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Header, Query, Response
+from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from ci_service.api.models import TheService
+from ci_service.api.permits import on_run
 from ci_service.engine.feed import Happening
-from ci_service.errors import NotFound
+from ci_service.errors import Refusal
 
-router = APIRouter(prefix="/api/v1/runs", tags=["runs"])
+router = APIRouter(prefix="/api/v1/runs", tags=["runs"], dependencies=[on_run()])
 
 _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _LARGEST_ID = 2**63 - 1
@@ -21,6 +22,7 @@ _LARGEST_ID = 2**63 - 1
 async def stream(
     id: str,
     service: TheService,
+    request: Request,
     last_event_id: Annotated[int, Header(ge=0, le=_LARGEST_ID)] = 0,
     after: Annotated[int, Query(ge=0, le=_LARGEST_ID)] = 0,
 ) -> Response:
@@ -31,10 +33,11 @@ async def stream(
         return Response(status_code=204)  # Which tells a browser not to connect again.
 
     async def events() -> AsyncIterator[bytes]:
-        with suppress(NotFound):  # The run was deleted.
+        with suppress(Refusal):  # The run was deleted, or the caller has lost the right to it.
             async with aclosing(pages):
                 yield _as_events(first.happenings)
                 async for page in pages:
+                    await request.state.check_again()
                     yield _as_events(page.happenings)
 
     return StreamingResponse(events(), media_type="text/event-stream", headers=_HEADERS)

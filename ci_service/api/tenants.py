@@ -7,12 +7,18 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.responses import PlainTextResponse
 
 import dynwf
+from ci_service.access.callers import Role
 from ci_service.api.models import Body, Created, Page, Text, TheService, View
+from ci_service.api.permits import on_service
 from ci_service.database import Transaction
 from ci_service.dynamic.binding import Batch, NewInstance
 from ci_service.engine.json_values import check_size
 
-router = APIRouter(prefix="/api/v1/tenants", tags=["tenants"])
+router = APIRouter(prefix="/api/v1/tenants", tags=["tenants"], dependencies=[on_service()])
+
+_STARTING = [on_service(write=Role.OPERATOR, audited=False)]
+_FETCHING = [on_service(read=Role.OPERATOR, write=Role.OPERATOR, audited=False, cookies=False)]
+_VIEWING = [on_service(read=Role.VIEWER)]
 
 _METHODS = [
     "GET",
@@ -58,12 +64,12 @@ class TenantWithSource(TenantView):
     source: str
 
 
-@router.post("/{id}/runs", status_code=201)
+@router.post("/{id}/runs", status_code=201, dependencies=_STARTING)
 async def start_run(id: str, service: TheService, body: NewInstance | None = None) -> Created:
     return Created(id=(await service.hosting.start(id, [body or NewInstance()], reuse=False))[0])
 
 
-@router.post("/{id}/runs/batch", status_code=201)
+@router.post("/{id}/runs/batch", status_code=201, dependencies=_STARTING)
 async def start_runs(id: str, body: NewInstances, service: TheService) -> Page[Created]:
     return Page(items=[Created(id=run_id) for run_id in await service.hosting.start(id, body.runs, reuse=True)])
 
@@ -73,7 +79,7 @@ async def put_tenant(id: str, body: NewSource, service: TheService) -> TenantVie
     return TenantView.model_validate(await service.hosting.upload(id, body.source))
 
 
-@router.get("")
+@router.get("", dependencies=_VIEWING)
 async def list_tenants(
     service: TheService, cursor: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 50
 ) -> Page[TenantView]:
@@ -96,15 +102,15 @@ async def remove_tenant(id: str, service: TheService) -> None:
     await service.tenants.remove(id)
 
 
-@router.get("/{id}/logs", response_class=PlainTextResponse)
+@router.get("/{id}/logs", response_class=PlainTextResponse, dependencies=_VIEWING)
 async def get_fetch_log(id: str, service: TheService) -> Response:
     return PlainTextResponse(
         await service.engine.database.read(lambda tx: service.tenants.fetch_log(tx, id)), 200, _CONFINED
     )
 
 
-@router.api_route("/{id}/fetch", methods=_METHODS, include_in_schema=False)
-@router.api_route("/{id}/fetch/{path:path}", methods=_METHODS, include_in_schema=False)
+@router.api_route("/{id}/fetch", methods=_METHODS, include_in_schema=False, dependencies=_FETCHING)
+@router.api_route("/{id}/fetch/{path:path}", methods=_METHODS, include_in_schema=False, dependencies=_FETCHING)
 async def fetch(id: str, request: Request, service: TheService) -> Response:
     body = await request.body()
     check_size(len(body), "the body", service.settings.max_value_bytes)

@@ -1,12 +1,13 @@
 """The record of what each CI run is for, and the list of runs."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, fields
 from typing import Any
 
 import sqlalchemy as sa
 
 from ci_service.ci.repo_tables import repos
-from ci_service.ci.repos import Repo, find_repo
+from ci_service.ci.repos import Repo
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.runs import SUMMARY
@@ -65,17 +66,25 @@ def summary(tx: Transaction, run_id: str) -> sa.Row[Any]:
 
 
 def summaries(
-    tx: Transaction, repo: str | None, scope: str | None, status: Status | None, before: str | None, limit: int
+    tx: Transaction,
+    repo_ids: Collection[int] | None,
+    scope: str | None,
+    status: Status | None,
+    before: str | None,
+    limit: int,
 ) -> list[sa.Row[Any]]:
-    """Newest first."""
-    order = runs.c.id if repo is None else builds.c.run_id
-    query = _LIST.order_by(order.desc()).limit(limit)
-    if repo is not None:
-        query = query.where(builds.c.repo_id == find_repo(tx, repo).id)
-    if scope is not None:
-        query = query.where(runs.c.scope == scope)
-    if status is not None:
-        query = query.where(runs.c.status == status)
+    """Newest first. With `repo_ids`, only those repos' runs."""
+    wanted = [
+        column == value for column, value in ((runs.c.scope, scope), (runs.c.status, status)) if value is not None
+    ]
+    order = runs.c.id if repo_ids is None else builds.c.run_id
     if before is not None:
-        query = query.where(order < before)
-    return list(tx.execute(query))
+        wanted.append(order < before)
+    query = _LIST.where(*wanted)
+    if repo_ids is not None and len(repo_ids) > 1:
+        # Sorting the ids alone lets the database stop early in each repo's index, and join only one page.
+        ids = sa.select(order).where(builds.c.repo_id.in_(repo_ids), *wanted).order_by(order.desc()).limit(limit)
+        query = _LIST.where(order.in_((ids.join(runs) if scope or status else ids).correlate(None)))
+    elif repo_ids is not None:
+        query = query.where(builds.c.repo_id.in_(repo_ids))
+    return list(tx.execute(query.order_by(order.desc()).limit(limit)))

@@ -1,5 +1,6 @@
 """Encryption at rest."""
 
+import hashlib
 import hmac
 import os
 from typing import Any
@@ -19,28 +20,45 @@ def sealed(place: str) -> Any:
     return Field(sa_column_kwargs={"info": {"sealed": place}})
 
 
-class Vault:
+def version_of(sealed: bytes) -> str:
+    """Differs each time that a value is stored, and stays through a change of key."""
+    return hashlib.sha256(_nonce(sealed)).hexdigest()[:16]
+
+
+def _nonce(sealed: bytes) -> bytes:
+    return sealed[1 : 1 + _NONCE_BYTES]
+
+
+class Cipher:
     """A value is bound to its place, so one copied to another repo's row does not open."""
 
     def __init__(self, key: str) -> None:
-        keys = Scrypt(b"dynwf", length=64, n=2**14, r=8, p=1).derive(key.encode())
-        self._cipher, self._signing_key = AESGCM(keys[:32]), keys[32:]
+        self._aes = AESGCM(Scrypt(b"dynwf", length=32, n=2**14, r=8, p=1).derive(key.encode()))
 
     def seal(self, value: str, place: str) -> bytes:
-        nonce = os.urandom(_NONCE_BYTES)
-        return _VERSION + nonce + self._cipher.encrypt(nonce, value.encode(), place.encode())
+        return self._seal(os.urandom(_NONCE_BYTES), value, place)
+
+    def reseal(self, sealed: bytes, place: str, old: "Cipher") -> bytes:
+        """Keeps the nonce, which is new to this key, so that copies of a value stay equal."""
+        return self._seal(_nonce(sealed), old.open(sealed, place), place)
 
     def open(self, sealed: bytes, place: str) -> str:
         try:
-            return self._cipher.decrypt(
-                sealed[1 : 1 + _NONCE_BYTES], sealed[1 + _NONCE_BYTES :], place.encode()
-            ).decode()
-        except InvalidTag:
+            return self._aes.decrypt(_nonce(sealed), sealed[1 + _NONCE_BYTES :], place.encode()).decode()
+        except (InvalidTag, ValueError):
             raise SetupError(
-                "the stored secrets were encrypted with another key; restore the DYNWF_SECRET_KEY "
-                "or the `secret-key` file that this data folder was used with"
+                "the stored secrets were encrypted with another key; restore the DYNWF_SECRET_KEY or the `secret-key` "
+                "file that this data folder was used with, or give it as DYNWF_OLD_SECRET_KEY to change the key"
             ) from None
 
+    def _seal(self, nonce: bytes, value: str, place: str) -> bytes:
+        return _VERSION + nonce + self._aes.encrypt(nonce, value.encode(), place.encode())
+
+
+class Vault:
+    def __init__(self, cipher: Cipher, signing_key: str) -> None:
+        self.seal, self.open, self._signing_key = cipher.seal, cipher.open, signing_key.encode()
+
     def fingerprint(self, text: str) -> str:
-        """Stable, and unguessable without the key."""
+        """Unguessable without the key, and stable through a change of it."""
         return hmac.new(self._signing_key, text.encode(), "sha256").hexdigest()[:24]

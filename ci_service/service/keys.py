@@ -1,11 +1,14 @@
 """The secret key and the admin token: from the settings, or generated into the data folder."""
 
-import hashlib
-import hmac
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
+from ci_service.access.tokens import digest_of
+from ci_service.ci.keyring import open_vault
+from ci_service.ci.vault import Vault
+from ci_service.clock import Clock
+from ci_service.database import Database
 from ci_service.settings import Settings
 from ci_service.workspaces.disk import flush
 
@@ -19,17 +22,28 @@ def _create(path: Path, text: str) -> None:
     flush([path.parent])
 
 
-def secret_key(settings: Settings) -> str:
+def _read(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig").strip()
+
+
+def _secret_key(settings: Settings) -> str:
     if settings.secret_key:
         return settings.secret_key.get_secret_value()
     path = settings.data / "secret-key"
     if not path.exists():
         _create(path, secrets.token_urlsafe(32))
-    return path.read_text(encoding="utf-8-sig").strip()
+    return _read(path)
 
 
-def _digest(token: bytes) -> str:
-    return hashlib.sha256(token).hexdigest()
+async def unlock_vault(settings: Settings, database: Database, clock: Clock) -> Vault:
+    """A wrong key stops the start. The new key is on disk before it is used, and the old one goes last."""
+    retired = settings.data / "secret-key.old"
+    old_keys = [_read(retired)] if retired.exists() else []
+    if settings.old_secret_key:
+        old_keys.append(settings.old_secret_key.get_secret_value())
+    vault = await open_vault(database, clock, _secret_key(settings), old_keys)
+    retired.unlink(missing_ok=True)
+    return vault
 
 
 @dataclass(frozen=True)
@@ -41,13 +55,10 @@ class AdminToken:
     @classmethod
     def load(cls, settings: Settings) -> "AdminToken":
         if settings.admin_token:
-            return cls(_digest(settings.admin_token.get_secret_value().strip().encode()))
+            return cls(digest_of(settings.admin_token.get_secret_value().strip()))
         path = settings.data / "admin-token.sha256"
         if path.exists():
             return cls(path.read_text().strip())
         token = f"dynwf_{secrets.token_urlsafe(32)}"
-        _create(path, _digest(token.encode()))
-        return cls(_digest(token.encode()), token)
-
-    def matches(self, token: bytes) -> bool:
-        return hmac.compare_digest(_digest(token), self.digest)
+        _create(path, digest_of(token))
+        return cls(digest_of(token), token)
