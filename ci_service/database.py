@@ -126,6 +126,15 @@ class Database:
     async def rows(self, query: sa.Executable, parameters: Any = None) -> list[sa.Row[Any]]:
         return await self.read(lambda tx: list(tx.execute(query, parameters)))
 
+    async def compact(self) -> None:
+        """Rewrites the file, so that nothing deleted or replaced is left in it or in its log."""
+
+        def rewrite() -> None:
+            with self._engine.connect() as connection:
+                _driver(connection).executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+
+        await self._loop.run_in_executor(self._readers, rewrite)
+
     def _write_all(self) -> None:
         connection = None
         while first := self._writes.get():

@@ -33,6 +33,10 @@ class Invalid(Refusal):
     """The request can be read, but a value in it is wrong."""
 
 
+class Unavailable(Refusal):
+    """Something that the answer depends on is down. A later try may work."""
+
+
 class SetupError(Refusal):
     """The machine or a setting keeps the service from working. The message says how to fix it."""
 

@@ -40,6 +40,7 @@ class Settings(BaseSettings):
     public_url: _Url | None = None
     admin_token: SecretStr | None = None
     secret_key: SecretStr | None = None
+    old_secret_key: SecretStr | None = None
     github_api_url: _Url = "https://api.github.com"
     github_token: SecretStr | None = None
     gitea_url: _Url | None = None

@@ -2,7 +2,19 @@
 
 from fastapi import FastAPI, HTTPException
 
-from ci_service.api import outputs, problems, registries, repos, runs, stream, tenants, webhooks
+from ci_service.api import (
+    audit_log,
+    login,
+    outputs,
+    problems,
+    registries,
+    repos,
+    runs,
+    stream,
+    tenants,
+    tokens,
+    webhooks,
+)
 from ci_service.api.guard import Guard
 from ci_service.api.permits import OPEN
 from ci_service.service.wiring import Service
@@ -21,6 +33,9 @@ def create_app(service: Service) -> FastAPI:
         outputs.router,
         repos.router,
         registries.router,
+        tokens.router,
+        login.router,
+        audit_log.router,
     ):
         app.include_router(router)
 

@@ -20,6 +20,7 @@ _STATUS = {
     errors.TooLarge: 413,
     errors.Invalid: 422,
     errors.TenantFailed: 502,
+    errors.Unavailable: 503,
 }
 
 
@@ -29,7 +30,7 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
     return JSONResponse(body, status, headers, media_type="application/problem+json")
 
 
-async def _explain(request: Request, error: Exception) -> JSONResponse:
+async def explain(request: Request, error: Exception) -> JSONResponse:
     match error:
         case errors.BadSource():
             return problem(422, str(error), line=error.line)
@@ -51,4 +52,4 @@ async def _explain(request: Request, error: Exception) -> JSONResponse:
 
 def install(app: FastAPI) -> None:
     for kind in (errors.Refusal, HTTPException, ClientDisconnect, RequestValidationError, Exception):
-        app.add_exception_handler(kind, _explain)
+        app.add_exception_handler(kind, explain)

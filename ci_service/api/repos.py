@@ -7,10 +7,12 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Depends
 from pydantic import Field
 
-from ci_service.api.models import ADMIN, Body, Created, Page, Text, TheService, View
+from ci_service.access.callers import Role
+from ci_service.api.models import Body, Created, Page, Text, TheService, View
+from ci_service.api.permits import ANY_CALLER, TheCaller, on_repo, on_service
 from ci_service.workspaces.origin import Credentials
 
-router = APIRouter(prefix="/api/v1/repos", tags=["repos"])
+router = APIRouter(prefix="/api/v1/repos", tags=["repos"], dependencies=[on_repo()])
 
 
 async def _full_name(owner: str, name: str) -> str:
@@ -64,7 +66,7 @@ class NewRun(Body):
     inputs: dict[str, Any] = Field({}, max_length=0)
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, dependencies=[on_service()])
 async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     secret = body.webhook_secret or secrets.token_hex(32)
     credentials = body.credentials.parsed() if body.credentials else None
@@ -73,9 +75,11 @@ async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     return added
 
 
-@router.get("")
-async def list_repos(service: TheService) -> Page[RepoView]:
-    return Page(items=[RepoView.model_validate(repo) for repo in await service.repos.all()])
+@router.get("", dependencies=[ANY_CALLER])
+async def list_repos(caller: TheCaller, service: TheService) -> Page[RepoView]:
+    return Page(
+        items=[RepoView.model_validate(repo) for repo in await service.repos.all() if caller.may(Role.VIEWER, repo.id)]
+    )
 
 
 @router.get("/{owner}/{name}")
@@ -113,6 +117,6 @@ async def remove_secret(repo: RepoName, secret: str, service: TheService) -> Non
     await service.secrets.remove(repo, secret)
 
 
-@router.post("/{owner}/{name}/runs", status_code=201)
-async def start_run(repo: RepoName, service: TheService, body: NewRun | None = None) -> Created:
-    return Created(id=await service.triggers.start_manually(repo, body.ref if body else None, ADMIN))
+@router.post("/{owner}/{name}/runs", status_code=201, dependencies=[on_repo(write=Role.OPERATOR)])
+async def start_run(repo: RepoName, caller: TheCaller, service: TheService, body: NewRun | None = None) -> Created:
+    return Created(id=await service.triggers.start_manually(repo, body.ref if body else None, caller.actor.name))

@@ -1,6 +1,5 @@
 """A repo's secrets, and which runs may have them."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from wcmatch import glob
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.repos import find_repo
 from ci_service.ci.tables import given_secrets, secrets
-from ci_service.ci.vault import Vault
+from ci_service.ci.vault import Vault, version_of
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import Invalid, NotFound, TooLarge
@@ -118,4 +117,4 @@ def allows(secret: sa.Row[Any], build: BuildRecord) -> bool:
 
 
 def _versions(sealed: Iterable[tuple[str, bytes]]) -> set[str]:
-    return {f"{name} {hashlib.sha256(value).hexdigest()[:16]}" for name, value in sealed}
+    return {f"{name} {version_of(value)}" for name, value in sealed}

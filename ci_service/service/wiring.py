@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import httpx
 
-import ci_service.access.tables  # noqa: F401
+from ci_service.access.control import AccessControl
 from ci_service.ci.approvals import Approvals
 from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.commands import Machine
@@ -25,7 +25,6 @@ from ci_service.ci.reports.outbox import Reports
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
 from ci_service.ci.triggers.starting import Triggers
-from ci_service.ci.vault import Vault
 from ci_service.clock import Clock
 from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_workflow_entrypoint, open_platform
 from ci_service.engine.core import Engine
@@ -35,7 +34,7 @@ from ci_service.intake.receiving import Intake
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.sandboxes.docker.backend import Docker
-from ci_service.service.keys import AdminToken, secret_key
+from ci_service.service.keys import AdminToken, unlock_vault
 from ci_service.service.trial import try_command
 from ci_service.settings import Settings
 from ci_service.tenants.hosting import Hosting
@@ -48,6 +47,7 @@ from ci_service.workspaces.views import Views
 class Service:
     settings: Settings
     admin_token: AdminToken
+    access: AccessControl
     platform: Platform
     engine: Engine
     repos: Repos
@@ -83,9 +83,8 @@ async def open_service(
         forges = Forges(settings, engine.clock, forge_transport)
         stack.push_async_callback(forges.close)
 
-        vault = Vault(secret_key(settings))
+        vault = await unlock_vault(settings, database, engine.clock)
         repos, secrets = Repos(engine, vault, workspaces), SecretStore(database, vault, engine.clock)
-        await database.read(lambda tx: repos.webhook_secrets(tx, None))  # A wrong key stops the start.
         origins = Origins(vault, forges, settings)
         deployments = Deployments()
         reports, comments = Reports(engine, forges), Comments(forges, vault)
@@ -119,9 +118,11 @@ async def open_service(
         )
         await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
         triggers = Triggers(platform, repos, workspaces, origins)
+        admin_token = AdminToken.load(settings)
         yield Service(
             settings,
-            AdminToken.load(settings),
+            admin_token,
+            AccessControl(database, vault, engine.clock, forges, admin_token.digest),
             platform,
             engine,
             repos,
