@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
-from ahocorasick_rs import BytesAhoCorasick
+from ahocorasick_rs import BytesAhoCorasick, Implementation
 
 MASK = b"***"
 
@@ -40,7 +40,10 @@ def _base64_forms(data: bytes) -> Iterator[bytes]:
 class Secrets:
     def __init__(self, secrets: Iterable[str]) -> None:
         self._forms = sorted({form for secret in secrets for form in _forms(secret) if form.strip()})
-        self._search = BytesAhoCorasick(self._forms) if self._forms else None
+        # The default takes minutes to build for a long secret that repeats itself.
+        self._search = (
+            BytesAhoCorasick(self._forms, implementation=Implementation.ContiguousNFA) if self._forms else None
+        )
         self.longest = max(map(len, self._forms), default=0)
         self._openings = re.compile(b"|".join({re.escape(form[:1]) for form in self._forms}))
 
