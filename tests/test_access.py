@@ -183,6 +183,7 @@ def test_a_scoped_caller_sees_only_its_repos(service):
     rest = client.items("/api/v1/runs", cursor=page["next"], status="complete")
     assert [run["id"] for run in page["items"] + rest] == [run.id for run in reversed(runs)]
     assert [run["id"] for run in client.items("/api/v1/runs", repo=second.name)] == [runs[1].id]
+    assert client.items("/api/v1/runs", status="waiting") == []
     assert client.items("/api/v1/runs", tenant=foreign[1].get()["tenant"]) == []
     assert {repo["name"] for repo in client.items("/api/v1/repos")} == {first.name, second.name}
     assert token(service, "admin", []).items("/api/v1/runs") == []

@@ -78,13 +78,16 @@ def summaries(
         column == value for column, value in ((runs.c.scope, scope), (runs.c.status, status)) if value is not None
     ]
     order = runs.c.id if repo_ids is None else builds.c.run_id
-    if before is not None:
-        wanted.append(order < before)
-    query = _LIST.where(*wanted)
+    paged = [] if before is None else [order < before]
+    query = _LIST.where(*wanted, *paged)
     if repo_ids is not None and len(repo_ids) > 1:
-        # Sorting the ids alone lets the database stop early in each repo's index, and join only one page.
-        ids = sa.select(order).where(builds.c.repo_id.in_(repo_ids), *wanted).order_by(order.desc()).limit(limit)
-        query = _LIST.where(order.in_((ids.join(runs) if scope or status else ids).correlate(None)))
+        # Sorting the ids alone, with no join, lets the database stop early in each repo's index.
+        ids = sa.select(order).where(builds.c.repo_id.in_(repo_ids), *paged).order_by(order.desc()).limit(limit)
+        if status is Status.COMPLETE:
+            ids = ids.where(sa.select(runs.c.id).where(runs.c.id == order, *wanted).scalar_subquery().is_not(None))
+        elif wanted:  # Few runs match, so it is quicker to find them all.
+            ids = ids.join(runs).where(*wanted)
+        query = _LIST.where(runs.c.id.in_(tx.execute(ids).scalars().all()))
     elif repo_ids is not None:
         query = query.where(builds.c.repo_id.in_(repo_ids))
     return list(tx.execute(query.order_by(order.desc()).limit(limit)))
