@@ -3,7 +3,9 @@
 from fastapi import FastAPI, HTTPException
 
 from ci_service.api import (
+    audit_log,
     environments,
+    login,
     outputs,
     problems,
     registries,
@@ -12,17 +14,19 @@ from ci_service.api import (
     secrets,
     stream,
     tenants,
+    tokens,
     triggers,
     webhooks,
 )
 from ci_service.api.guard import Guard
+from ci_service.api.permits import OPEN
 from ci_service.service.wiring import Service
 
 
 def create_app(service: Service) -> FastAPI:
     app = FastAPI(title="dynwf", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
     app.state.service = service
-    app.add_middleware(Guard, service=service)
+    app.add_middleware(Guard, service=service, api=app)
     problems.install(app)
     for router in (
         webhooks.router,
@@ -35,10 +39,13 @@ def create_app(service: Service) -> FastAPI:
         environments.router,
         triggers.router,
         registries.router,
+        tokens.router,
+        login.router,
+        audit_log.router,
     ):
         app.include_router(router)
 
-    @app.get("/healthz")
+    @app.get("/healthz", dependencies=[OPEN])
     async def health() -> dict[str, str]:
         if not service.platform.healthy:
             raise HTTPException(503, "a part of the service has stopped; its log says why")

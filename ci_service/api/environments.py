@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, StrictFloat, StrictInt
 
 from ci_service.api.models import Body, Page, Text, TheService, View
 from ci_service.api.outputs import Cursor, Limit
+from ci_service.api.permits import on_repo
 from ci_service.api.repos import RepoName
 from ci_service.ci.environments.deployments import deployed, history
 from ci_service.ci.environments.rules import Rules, environments_of, find_environment
@@ -18,7 +19,7 @@ from ci_service.database import Transaction
 from ci_service.engine.tables import Verdict
 from dynwf.durations import to_seconds
 
-router = APIRouter(prefix="/api/v1/repos/{owner}/{name}", tags=["environments"])
+router = APIRouter(prefix="/api/v1/repos/{owner}/{name}", tags=["environments"], dependencies=[on_repo()])
 
 
 class NewEnvironment(Body):

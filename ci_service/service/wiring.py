@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import httpx
 
+from ci_service.access.control import AccessControl
 from ci_service.ci.approvals import Approvals
 from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.commands import Machine
@@ -31,17 +32,16 @@ from ci_service.ci.triggers.manual import ManualRuns
 from ci_service.ci.triggers.schedules import Schedules
 from ci_service.ci.triggers.starting import Triggers
 from ci_service.ci.triggers.superseding import Superseding
-from ci_service.ci.vault import Vault
 from ci_service.clock import Clock
 from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_workflow_entrypoint, open_platform
 from ci_service.engine.core import Engine
 from ci_service.engine.slots import FairSlots
-from ci_service.forges.github import GitHub
+from ci_service.forges.forges import Forges
 from ci_service.intake.receiving import Intake
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.sandboxes.docker.backend import Docker
-from ci_service.service.keys import AdminToken, secret_key
+from ci_service.service.keys import AdminToken, unlock_vault
 from ci_service.service.trial import try_command
 from ci_service.settings import Settings
 from ci_service.tenants.hosting import Hosting
@@ -54,6 +54,7 @@ from ci_service.workspaces.views import Views
 class Service:
     settings: Settings
     admin_token: AdminToken
+    access: AccessControl
     platform: Platform
     engine: Engine
     repos: Repos
@@ -68,6 +69,7 @@ class Service:
     workspaces: Workspaces
     artifacts: ArtifactStore
     registries: Registries
+    forges: Forges
 
 
 @asynccontextmanager
@@ -86,23 +88,19 @@ async def open_service(
         await sandbox.warm_up()
         await try_command(sandbox, work, workspaces.owner)
 
-        forge = None
-        if settings.github_token:
-            client = httpx.AsyncClient(timeout=30, follow_redirects=True, transport=forge_transport)
-            await stack.enter_async_context(client)
-            forge = GitHub(client, settings.github_api_url, settings.github_token.get_secret_value().strip())
+        forges = Forges(settings, engine.clock, forge_transport)
+        stack.push_async_callback(forges.close)
 
-        vault = Vault(secret_key(settings))
+        vault = await unlock_vault(settings, database, engine.clock)
         repos, secrets = Repos(engine, vault, workspaces), SecretStore(database, vault, engine.clock)
-        await database.read(lambda tx: repos.webhook_secrets(tx, None))  # A wrong key stops the start.
-        origins = Origins(vault, forge, settings)
+        origins = Origins(vault, forges, settings)
         deployments, holds, superseding = Deployments(engine.clock), Holds(engine), Superseding(engine)
         for listener in (deployments.on_transition, holds.on_transition, superseding.on_transition):
             engine.lifecycle.listen(listener)
         sources, triggers = Sources(platform, workspaces), Triggers(platform, holds, superseding)
         schedules = Schedules(engine, triggers)
         admission = Admission(database, sources, holds, superseding, schedules)
-        reports, comments = Reports(engine, forge), Comments(forge, vault)
+        reports, comments = Reports(engine, forges), Comments(forges, vault)
         engine.lifecycle.listen(reports.on_transition)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
         stack.push_async_callback(docker.close)
@@ -133,9 +131,11 @@ async def open_service(
             sweep_docker(docker, library, executions.views, engine.clock),
         )
         await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
+        admin_token = AdminToken.load(settings)
         yield Service(
             settings,
-            AdminToken.load(settings),
+            admin_token,
+            AccessControl(database, vault, engine.clock, forges, admin_token.digest),
             platform,
             engine,
             repos,
@@ -150,4 +150,5 @@ async def open_service(
             workspaces,
             artifacts,
             registries,
+            forges,
         )

@@ -110,9 +110,13 @@ class Project:
             "sender": {"login": "pusher"},
         }
 
-    def pull_request_payload(self, number=7, branch="feature"):
+    def pull_request_payload(self, number=7, branch="feature", fork=False):
         self.git("update-ref", f"refs/pull/{number}/head", "HEAD")
-        head = {"ref": branch, "sha": self.sha, "repo": self._repository()}
+        head = {
+            "ref": branch,
+            "sha": self.sha,
+            "repo": {"id": 2**40, "full_name": "stranger/fork"} if fork else self._repository(),
+        }
         base = {"ref": "main", "sha": self.git("rev-parse", "refs/heads/main"), "repo": self._repository()}
         pull = {"number": number, "title": "A title", "user": {"login": "author"}, "labels": [{"name": "bug"}]}
         return {
