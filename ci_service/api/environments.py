@@ -7,8 +7,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from pydantic import AfterValidator, Field, StrictFloat, StrictInt
 
-from ci_service.api.models import Body, Page, Text, TheService, View
-from ci_service.api.outputs import Cursor, Limit
+from ci_service.api.models import Body, Cursor, Limit, Page, Text, TheService, View
 from ci_service.api.permits import on_repo
 from ci_service.api.repos import RepoName
 from ci_service.ci.environments.deployments import deployed, history
