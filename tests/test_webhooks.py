@@ -7,7 +7,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from ci_service.forges.github_webhooks import sign
+from ci_service.forges.deliveries import sign
 from tests.support.github import REFERENCE
 from tests.support.projects import Project, Run, deliver
 

@@ -19,7 +19,7 @@ from rich.console import Console
 
 from ci_service.cli.steps_view import StepsView
 from ci_service.errors import Refusal, SetupError
-from ci_service.forges.github_webhooks import sign
+from ci_service.forges.deliveries import sign
 from ci_service.jail.helper import find_program
 from ci_service.workspaces.disk import remove_tree
 

@@ -1,6 +1,8 @@
 """What a delivery asks for, whichever forge sent it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from dynwf import Change
 
@@ -23,7 +25,7 @@ class Build:
 
 @dataclass(frozen=True)
 class Withdrawn:
-    """A pull request was closed, or a merge group destroyed."""
+    """A pull request was closed, a merge group destroyed, or a ref deleted."""
 
     ref: str
     merged: bool
@@ -33,3 +35,38 @@ class Withdrawn:
 @dataclass(frozen=True)
 class Ignore:
     reason: str
+
+
+@dataclass(frozen=True)
+class ForgeRepo:
+    """A repo as a forge, or a payload, names it."""
+
+    id: int | None
+    name: str
+
+
+@dataclass(frozen=True)
+class Press:
+    """Someone pressed a button on a check. With no `run_id`, it is for every run of the commit."""
+
+    identifier: str
+    login: str
+    sha: str
+    run_id: str | None
+    key: str | None
+    """The same for every press of this button by this person, until the check changes."""
+
+
+@dataclass(frozen=True)
+class Installation:
+    """News of where the GitHub App is installed."""
+
+    id: int
+    account: str
+    state: Literal["active", "suspended", "deleted"] | None = None
+    """None if the news does not say."""
+    added: Sequence[ForgeRepo] = ()
+    removed: Sequence[ForgeRepo] = ()
+
+
+Event = Build | Withdrawn | Press | Installation | Ignore
