@@ -2,7 +2,7 @@
 
 import secrets
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends
 from pydantic import Field
@@ -33,6 +33,7 @@ class NewCredentials(Body):
 class NewRepo(Body):
     name: Text
     clone_url: Text
+    forge: Literal["github", "gitea"] | None = Field(None, description="By default, by the clone URL's host.")
     webhook_secret: Text | None = None
     credentials: NewCredentials | None = None
 
@@ -40,6 +41,9 @@ class NewRepo(Body):
 class RepoView(View):
     name: str
     clone_url: str
+    forge: str
+    forge_id: int | None
+    installation_id: int | None
     has_credentials: bool
     created_at: datetime
 
@@ -68,7 +72,8 @@ class NewRun(Body):
 async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     secret = body.webhook_secret or secrets.token_hex(32)
     credentials = body.credentials.parsed() if body.credentials else None
-    added = AddedRepo.model_validate(await service.repos.add(body.name, body.clone_url, secret, credentials))
+    repo = await service.intake.identities.add(body.name, body.clone_url, secret, credentials, body.forge)
+    added = AddedRepo.model_validate(repo)
     added.webhook_secret = None if body.webhook_secret else secret
     return added
 

@@ -1,18 +1,58 @@
-"""Where forges deliver."""
+"""Where forges deliver, and the log of what they delivered."""
 
-from fastapi import APIRouter, Request
+from datetime import datetime
+from typing import Annotated
 
-from ci_service.api.models import TheService
-from ci_service.api.permits import OPEN
-from ci_service.forges.github_webhooks import Delivery
-from ci_service.intake.receiving import Receipt, unauthorized
+from fastapi import APIRouter, Query, Request
+from fastapi.responses import JSONResponse
+from pydantic import Field
 
-router = APIRouter(prefix="/webhooks", tags=["webhooks"], dependencies=[OPEN])
+from ci_service.api.models import Page, TheService, View
+from ci_service.api.permits import OPEN, on_repo, on_service
+from ci_service.api.repos import RepoName
+from ci_service.forges.deliveries import delivery_of
+from ci_service.intake import delivery_log
+from ci_service.intake.delivery_log import KEPT, Receipt
+from ci_service.service.wiring import Service
+
+router = APIRouter(tags=["webhooks"])
+
+Cursor = Annotated[int | None, Query(ge=0, le=2**63 - 1)]
+Limit = Annotated[int, Query(ge=1, le=KEPT)]
 
 
-@router.post("/github", status_code=202)
-async def receive_github(request: Request, service: TheService) -> Receipt:
-    if not (signature := request.headers.get("x-hub-signature-256")):
-        raise unauthorized()
-    delivery = Delivery(request.headers.get("x-github-event", ""), signature, await request.body())
-    return await service.intake.receive(delivery)
+class DeliveryView(View):
+    guid: str | None
+    event: str
+    action: str | None
+    received_at: datetime
+    by_app: bool
+    caught_up: bool = Field(description="The service missed it, and fetched it from the forge.")
+    run_id: str | None
+    reason: str | None
+
+
+@router.post("/webhooks/gitea", status_code=202, response_model=Receipt, dependencies=[OPEN], name="receive_gitea")
+@router.post("/webhooks/github", status_code=202, response_model=Receipt, dependencies=[OPEN], name="receive_github")
+async def receive(request: Request) -> JSONResponse:
+    service: Service = request.app.state.service
+    receipt = await service.intake.receiver.receive(delivery_of(request.headers, await request.body()))
+    return JSONResponse(vars(receipt), 202)
+
+
+@router.get("/api/v1/repos/{owner}/{name}/deliveries", dependencies=[on_repo()])
+async def list_deliveries(
+    repo: RepoName, service: TheService, cursor: Cursor = None, limit: Limit = 50
+) -> Page[DeliveryView]:
+    return await _page(service, repo, cursor, limit)
+
+
+@router.get("/api/v1/github/deliveries", dependencies=[on_service()])
+async def list_app_deliveries(service: TheService, cursor: Cursor = None, limit: Limit = 50) -> Page[DeliveryView]:
+    return await _page(service, None, cursor, limit)
+
+
+async def _page(service: Service, repo: str | None, cursor: int | None, limit: int) -> Page[DeliveryView]:
+    rows = await service.engine.database.read(lambda tx: delivery_log.listed(tx, repo, cursor, limit + 1))
+    items = [DeliveryView.model_validate(row) for row in rows[:limit]]
+    return Page(items=items, next=str(rows[limit - 1].id) if len(rows) > limit else None)

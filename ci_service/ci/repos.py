@@ -3,26 +3,34 @@
 import asyncio
 import json
 import re
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.ci.repo_checks import check_clone_url, check_credentials
+from ci_service.ci.repo_checks import check_credentials
 from ci_service.ci.repo_tables import repos
 from ci_service.ci.vault import Vault
 from ci_service.database import Transaction
 from ci_service.dynamic.storage import delete_storage
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import ENDED, Status, runs
-from ci_service.errors import Conflict, Invalid, NotFound
+from ci_service.errors import Conflict, NotFound
 from ci_service.workspaces.origin import Credentials
 from ci_service.workspaces.store import Workspaces
 
 SCOPE = "repo:"
 
-_NAME = re.compile(r"(?!\.+/)[\w.-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
+NAME = re.compile(r"(?!\.+/)[\w.-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
 _BY_NAME = sa.select(repos).where(repos.c.folded_name == sa.bindparam("name"))
+_BY_ID = sa.select(repos).where(repos.c.id == sa.bindparam("id"))
+_BY_FORGE_ID = sa.select(repos).where(repos.c.forge_id == sa.bindparam("id"), repos.c.forge == sa.bindparam("forge"))
+_CANDIDATES = sa.select(repos).where(
+    (repos.c.folded_name == sa.bindparam("name"))
+    | (repos.c.folded_name == sa.bindparam("former"))
+    | (repos.c.forge_id == sa.bindparam("id"))
+)
 
 
 @dataclass(frozen=True)
@@ -35,6 +43,12 @@ class Repo:
     forge_id: int | None
     installation_id: int | None
     sealed_credentials: bytes | None = field(default=None, repr=False)
+    id_confirmed: bool = False
+    trusted_name: str = ""
+    former_names: Sequence[str] = ()
+
+    def was_called(self, name: str) -> bool:
+        return name.lower() in (self.name.lower(), *self.former_names)
 
     @property
     def scope(self) -> str:
@@ -59,6 +73,9 @@ class Repo:
             row.forge_id,
             row.installation_id,
             row.credentials,
+            row.id_confirmed,
+            row.trusted_name,
+            row.former_names,
         )
 
 
@@ -67,42 +84,54 @@ def _credentials_place(repo: Repo) -> str:
     return f"credentials {repo.id} {repo.clone_url}"
 
 
-def find_repo(tx: Transaction, name: str) -> Repo:
+def repo_named(tx: Transaction, name: str) -> Repo | None:
     row = tx.execute(_BY_NAME, {"name": name.lower()}).first()
-    if row is None:
+    return row and Repo.from_row(row)
+
+
+def repo_by_id(tx: Transaction, id: int) -> Repo | None:
+    row = tx.execute(_BY_ID, {"id": id}).first()
+    return row and Repo.from_row(row)
+
+
+def repos_claiming(tx: Transaction, forge: str, forge_id: int) -> list[Repo]:
+    return [Repo.from_row(row) for row in tx.execute(_BY_FORGE_ID, {"forge": forge, "id": forge_id})]
+
+
+def find_repo(tx: Transaction, name: str) -> Repo:
+    if (repo := repo_named(tx, name)) is None:
         raise NotFound(f"there is no repo {name!r}; add it with POST /api/v1/repos")
-    return Repo.from_row(row)
+    return repo
+
+
+def update_repo(tx: Transaction, repo: Repo, **columns: Any) -> Repo:
+    return Repo.from_row(tx.execute(repos.update().where(repos.c.id == repo.id).returning(repos), columns).one())
 
 
 class Repos:
     def __init__(self, engine: Engine, vault: Vault, workspaces: Workspaces) -> None:
         self._engine, self._database, self._vault, self._workspaces = engine, engine.database, vault, workspaces
 
-    async def add(self, name: str, clone_url: str, webhook_secret: str, credentials: Credentials | None = None) -> Repo:
-        if not _NAME.fullmatch(name):
-            raise Invalid(f"the name must be owner/name, as the forge has it, not {name!r}")
-        check_clone_url(clone_url)
-        await asyncio.to_thread(check_credentials, clone_url, credentials)  # An RSA key takes a while.
-        row = {"name": name, "folded_name": name.lower(), "clone_url": clone_url}
+    def insert(self, tx: Transaction, name: str, clone_url: str, webhook_secret: str, forge: str, at: float) -> Repo:
+        if repo_named(tx, name):
+            raise Conflict(f"the repo {name!r} has been added already")
+        names = {"name": name, "folded_name": name.lower(), "trusted_name": name, "former_names": []}
+        row = {"clone_url": clone_url, "forge": forge, "id_confirmed": False, "webhook_secret": b"", "created_at": at}
+        tx.execute(repos.insert(), names | row)
+        repo = find_repo(tx, name)
+        return update_repo(tx, repo, webhook_secret=self._vault.seal(webhook_secret, f"webhook {repo.id}"))
 
-        def insert(tx: Transaction) -> Repo:
-            if tx.execute(_BY_NAME, {"name": name.lower()}).first():
-                raise Conflict(f"the repo {name!r} has been added already")
-            tx.execute(repos.insert(), {**row, "webhook_secret": b"", "created_at": self._engine.clock.now()})
-            repo = find_repo(tx, name)
-            sealed = self._vault.seal(webhook_secret, f"webhook {repo.id}")
-            tx.execute(repos.update().where(repos.c.id == repo.id), {"webhook_secret": sealed})
-            self._store_credentials(tx, repo, credentials)
-            return find_repo(tx, name)
-
-        return await self._database.write(insert)
+    def move(self, tx: Transaction, repo: Repo, clone_url: str) -> Repo:
+        credentials = repo.open_credentials(self._vault) if repo.has_credentials else None
+        self.store_credentials(tx, replace(repo, clone_url=clone_url), credentials)
+        return update_repo(tx, repo, clone_url=clone_url)
 
     async def set_credentials(self, name: str, credentials: Credentials | None) -> None:
         """Replaces them all."""
         repo = await self.get(name)
         if credentials:
             await asyncio.to_thread(check_credentials, repo.clone_url, credentials)
-        await self._database.write(lambda tx: self._store_credentials(tx, repo, credentials))
+        await self._database.write(lambda tx: self.store_credentials(tx, repo, credentials))
 
     async def get(self, name: str) -> Repo:
         return await self._database.read(lambda tx: find_repo(tx, name))
@@ -110,9 +139,14 @@ class Repos:
     async def all(self) -> list[Repo]:
         return [Repo.from_row(row) for row in await self._database.rows(sa.select(repos).order_by(repos.c.folded_name))]
 
-    def webhook_secrets(self, tx: Transaction, name: str | None) -> list[tuple[Repo, str]]:
-        """Of the repo with this name, or of every repo."""
-        rows = tx.execute(sa.select(repos)) if name is None else tx.execute(_BY_NAME, {"name": name.lower()})
+    def webhook_secrets(
+        self, tx: Transaction, name: str | None, forge_id: int | None = None, former: str | None = None
+    ) -> list[tuple[Repo, str]]:
+        """Of the repos with one of these names or this id. With no name, of every repo."""
+        if name is None:
+            rows = tx.execute(sa.select(repos))
+        else:
+            rows = tx.execute(_CANDIDATES, {"name": name.lower(), "former": (former or "").lower(), "id": forge_id})
         return [(Repo.from_row(row), self._vault.open(row.webhook_secret, f"webhook {row.id}")) for row in rows]
 
     async def remove(self, name: str) -> None:
@@ -133,6 +167,6 @@ class Repos:
             pass
         await self._workspaces.forget_repo(deleted.id)
 
-    def _store_credentials(self, tx: Transaction, repo: Repo, credentials: Credentials | None) -> None:
+    def store_credentials(self, tx: Transaction, repo: Repo, credentials: Credentials | None) -> None:
         sealed = credentials and self._vault.seal(json.dumps(asdict(credentials)), _credentials_place(repo))
         tx.execute(repos.update().where(repos.c.id == repo.id), {"credentials": sealed})

@@ -35,9 +35,17 @@ class Delivery:
     def is_signed_by(self, secret: str) -> bool:
         return hmac.compare_digest(sign(secret, self._signed).encode(), self.signature.encode())
 
+    def decode(self) -> None:
+        """Does now, and once, what the first look at the payload would. Raises `Malformed` if it is unreadable."""
+        _ = self._decoded
+
     @property
     def envelope(self) -> Envelope:
         return self._decoded[0]
+
+    @property
+    def action(self) -> str | None:
+        return self.envelope.action or None
 
     @property
     def repo(self) -> ForgeRepo | None:
