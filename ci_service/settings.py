@@ -42,6 +42,7 @@ class Settings(BaseSettings):
     secret_key: SecretStr | None = None
     github_api_url: _Url = "https://api.github.com"
     github_token: SecretStr | None = None
+    github_accounts: Annotated[list[str], NoDecode, BeforeValidator(_split)] = []
     gitea_url: _Url | None = None
     gitea_token: SecretStr | None = None
 

@@ -2,7 +2,7 @@
 
 from fastapi import FastAPI, HTTPException
 
-from ci_service.api import outputs, problems, registries, repos, runs, stream, tenants, webhooks
+from ci_service.api import github_app, outputs, problems, registries, repos, runs, stream, tenants, webhooks
 from ci_service.api.guard import Guard
 from ci_service.api.permits import OPEN
 from ci_service.service.wiring import Service
@@ -21,6 +21,7 @@ def create_app(service: Service) -> FastAPI:
         outputs.router,
         repos.router,
         registries.router,
+        github_app.router,
     ):
         app.include_router(router)
 

@@ -39,7 +39,7 @@ class BuildRecord:
     parent: str | None
 
     def check_repo(self, name: str) -> None:
-        if name.lower() != self.repo.name.lower():
+        if not self.repo.was_called(name):
             raise Invalid(f"a run may use only its own repo, {self.repo.name}, not {name!r}")
 
 

@@ -20,6 +20,7 @@ from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
 from ci_service.ci.registries import Registries
+from ci_service.ci.repo_identities import Identities
 from ci_service.ci.reports.comments import Comments
 from ci_service.ci.reports.outbox import Reports
 from ci_service.ci.repos import Repos
@@ -31,7 +32,7 @@ from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_wor
 from ci_service.engine.core import Engine
 from ci_service.engine.slots import FairSlots
 from ci_service.forges.forges import Forges
-from ci_service.intake.receiving import Intake
+from ci_service.intake.parts import Intake
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.sandboxes.docker.backend import Docker
@@ -109,7 +110,11 @@ async def open_service(
         async def load_runner(context: LoadContext) -> Runner:
             return await (pipelines if "repo" in context.metadata else hosting).load_runner(context)
 
+        triggers, approvals = Triggers(platform, repos, workspaces, origins), Approvals(engine)
+        intake = Intake(engine, vault, repos, forges, Identities(engine, repos, forges), triggers, approvals)
+        await intake.load()
         loops = (
+            intake.run(),
             reports.run(),
             executions.clear_away(),
             executions.watch_disk(),
@@ -118,7 +123,6 @@ async def open_service(
             sweep_docker(docker, library, executions.views, engine.clock),
         )
         await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
-        triggers = Triggers(platform, repos, workspaces, origins)
         yield Service(
             settings,
             AdminToken.load(settings),
@@ -127,8 +131,8 @@ async def open_service(
             repos,
             secrets,
             triggers,
-            Intake(database, repos, triggers),
-            Approvals(engine),
+            intake,
+            approvals,
             deployments,
             tenants,
             hosting,
