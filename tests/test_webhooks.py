@@ -1,4 +1,4 @@
-"""POST /webhooks/github."""
+"""POST /webhooks/github and /webhooks/gitea."""
 
 import json
 import socket
@@ -8,14 +8,16 @@ from urllib.parse import urlencode
 import pytest
 
 from ci_service.forges.deliveries import sign
+from ci_service.intake.delivery_log import KEPT
 from tests.support.github import REFERENCE
-from tests.support.projects import Project, Run, deliver
+from tests.support.intake import APP_SECRET, add, as_gitea, build_of, log, put_app, runs, unique
+from tests.support.projects import Run, deliver
 
 DESCRIBE = "import dataclasses\nreturn dataclasses.asdict(change)"
 
 
 def _runs(project):
-    return project.service.http.get("/api/v1/runs", params={"repo": project.name}).json()["items"]
+    return runs(project.service, project.name)
 
 
 def test_the_signature_is_githubs():
@@ -117,18 +119,15 @@ def test_deliveries_that_start_nothing_say_why(service):
     project = service.project("pass")
     pull, push = project.pull_request_payload(), project.push_payload()
 
-    def from_repo(repo):
-        return pull | {"pull_request": pull["pull_request"] | {"head": pull["pull_request"]["head"] | {"repo": repo}}}
-
     for event, payload, reason in (
         ("ping", {"repository": push["repository"]}, "pong"),
         ("ping", {"hook_id": 1}, "pong"),
         ("star", push, "start no run"),
         ("push", push | {"after": "0" * 40}, "deleted"),
         ("push", push | {"ref": "refs/notes/commits"}, "neither"),
-        ("pull_request", pull | {"action": "closed"}, "no new code"),
-        ("pull_request", from_repo({"id": 2, "full_name": project.name}), "fork"),
-        ("pull_request", from_repo(None), "fork"),
+        ("push", push | {"ref": "refs/heads/gh-readonly-queue/main/pr-1-abc"}, "merge group"),
+        ("pull_request", pull | {"action": "closed"}, "closed"),
+        ("pull_request", pull | {"action": "edited", "changes": {"title": {"from": "x"}}}, "no new code"),
     ):
         response = deliver(service, event, payload)
         assert response.status_code == 202 and response.json()["run_id"] is None and reason in response.json()["reason"]
@@ -142,17 +141,70 @@ def test_code_never_comes_from_a_url_in_the_payload(service):
     assert project.send("push", payload).output() == "ours"
 
 
+@pytest.mark.parametrize("head_repo", [None, {"id": 2**40, "full_name": "outside/copy"}])
+def test_a_pull_request_from_another_repo_or_from_none_is_a_forks(service, head_repo):
+    project = service.project("pass")
+    payload = project.pull_request_payload()
+    payload["pull_request"]["head"]["repo"] = head_repo
+    assert build_of(project.send("pull_request", payload)).from_fork
+
+
+@pytest.mark.parametrize(("brand", "form"), [("Gitea", True), ("Forgejo", False)])
+def test_gitea_signs_the_payload_and_not_the_form(service, brand, form):
+    project = service.project("return change.sha")
+    payload = project.push_payload()
+    assert as_gitea(service, "push", payload, "wrong", brand, form).status_code == 401
+    assert (
+        Run(service, as_gitea(service, "push", payload, brand=brand, form=form).json()["run_id"]).output()
+        == project.sha
+    )
+
+
+def test_the_log_says_what_came_of_each_signed_delivery(service):
+    project = service.project("pass")
+    run = project.push()
+    deliver(service, "push", project.push_payload(), secret="wrong")
+    deliver(service, "push", project.push_payload() | {"after": "x"})
+    deliver(service, "star", project.push_payload() | {"action": "created"}, **{"X-GitHub-Delivery": "the-guid"})
+    star, broken, push = log(service, project.name)
+    assert (star["guid"], star["action"], star["reason"]) == ("the-guid", "created", "'star' events start no run")
+    assert "$.after" in broken["reason"] and (push["run_id"], push["reason"]) == (run.id, None)
+
+
+def test_the_log_is_bounded_and_paged(service):
+    name = unique()
+    add(service, name)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda _: deliver(service, "ping", {"repository": {"full_name": name}}), range(KEPT + 5)))
+    first = service.http.get(f"/api/v1/repos/{name}/deliveries", params={"limit": KEPT - 2}).json()
+    rest = service.http.get(f"/api/v1/repos/{name}/deliveries", params={"cursor": first["next"]}).json()
+    assert (len(rest["items"]), rest["next"]) == (2, None)
+
+
 @pytest.mark.skipif(REFERENCE is None, reason="GITHUB_REFERENCE names no folder of GitHub's examples")
 def test_githubs_own_examples(start):
-    service, added, started = start(), set(), set()
-    for path in sorted(REFERENCE.glob("payloads/*/*.json")):
-        event, payload = path.parent.name, json.loads(path.read_bytes())
-        name = payload.get("repository", {}).get("full_name", "team/any")
-        if name not in added:
-            added.add(Project(service, name=name).name)
-        response = deliver(service, event, path.read_bytes())
-        assert response.status_code == 202, (path, response.text)
-        brings_code = payload.get("action") in ("opened", "reopened", "synchronize") and event == "pull_request"
-        assert bool(response.json()["run_id"]) == (brings_code or (event == "push" and not payload["deleted"])), path
-        started |= {event} if response.json()["run_id"] else set()
-    assert started == {"push", "pull_request"}
+    service, started = start(github_accounts=["Codertocat", "Octocoders", "octo-org", "octocat", "github"]), set()
+    put_app(service)
+    examples = [(path, json.loads(path.read_bytes())) for path in sorted(REFERENCE.glob("payloads/*/*.json"))]
+    for name in {payload["repository"]["full_name"] for _, payload in examples if "repository" in payload}:
+        add(service, name).raise_for_status()
+    for path, payload in examples:
+        event = path.parent.name
+        by_hook, by_app = (
+            deliver(service, event, path.read_bytes()),
+            deliver(service, event, path.read_bytes(), APP_SECRET),
+        )
+        assert by_hook.status_code == by_app.status_code == 202, (path, by_hook.text, by_app.text)
+        brings_code = payload.get("action") in (
+            "opened",
+            "reopened",
+            "synchronize",
+            "ready_for_review",
+            "checks_requested",
+        )
+        builds = brings_code or (event == "push" and not payload["deleted"])
+        for answer in (by_hook.json(), by_app.json()):
+            assert (bool(answer["run_id"]), bool(answer["reason"])) == (builds, not builds), (path, answer)
+        assert by_hook.json()["run_id"] == by_app.json()["run_id"], path
+        started |= {event} if builds else set()
+    assert started == {"push", "pull_request", "merge_group"}

@@ -97,7 +97,7 @@ class Identities:
         rows = await self._database.rows(_NEXT)
         if not rows or rows[0].check_at > self._clock.now():
             return rows[0].check_at if rows else None
-        id, due = rows[0]
+        id, due = rows[0].id, rows[0].check_at
         again = None
         try:
             if not await self._check(id):

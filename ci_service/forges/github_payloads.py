@@ -148,8 +148,8 @@ class InstallationEvent(Envelope, kw_only=True):
     installation: _Installed
     account: _Account | None = None
     repositories: list[Named] | None = None
-    repositories_added: list[Named] = []
-    repositories_removed: list[Named] = []
+    repositories_added: tuple[Named, ...] = ()
+    repositories_removed: tuple[Named, ...] = ()
 
     def read(self, repo: str) -> Event:
         account = self.account or self.installation.account or _Account()

@@ -1,6 +1,7 @@
 """Where the GitHub App is installed, and the repos that this registers."""
 
 import secrets
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
@@ -38,9 +39,11 @@ class Installations:
         self._web_url = forges.github.web_url
 
     def listed(self, tx: Transaction) -> list[Installed]:
-        reached = tx.execute(sa.select(repos.c.name, repos.c.installation_id).order_by(repos.c.folded_name)).all()
+        reached = defaultdict(list)
+        for repo in tx.execute(sa.select(repos.c.name, repos.c.installation_id).order_by(repos.c.folded_name)):
+            reached[repo.installation_id].append(repo.name)
         return [
-            Installed(row.id, row.account, row.state, self._allows(tx, row), [n for n, id in reached if id == row.id])
+            Installed(row.id, row.account, row.state, self._allows(tx, row), reached[row.id])
             for row in tx.execute(sa.select(installations).where(installations.c.state != "deleted").order_by("id"))
         ]
 

@@ -31,7 +31,7 @@ _PERMISSIONS = {
     "pull_requests": "write",
     "statuses": "write",
 }
-_EVENTS = ["check_run", "check_suite", "merge_group", "pull_request", "push", "repository"]
+_EVENTS = ["check_run", "check_suite", "installation_target", "merge_group", "pull_request", "push", "repository"]
 
 
 @dataclass(frozen=True)

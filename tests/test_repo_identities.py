@@ -1,0 +1,111 @@
+"""Repos are known by id: renames, transfers, and what a forged payload cannot do."""
+
+import pytest
+
+from ci_service.errors import Conflict
+from tests.support.github import WEB, refusal
+from tests.support.intake import about, add, as_gitea, log, repo, runs, unique
+from tests.support.projects import deliver
+from tests.support.waiting import wait_for
+
+GATED = """
+await step.wait_for_event("go", type="go")
+code = await step.do("checkout", lambda: self.env.artifacts.fork(change.repo, sha=change.sha))
+return (await step.run("use", code, 'test "$KEY" = hidden-value', secrets=["KEY"])).ok
+"""
+
+
+def ping(service, name, id, **options):
+    return deliver(service, "ping", about({}, name, id), **options)
+
+
+def hosted(service, **options):
+    """Added with a clone URL on the forge. Nothing is fetched from it."""
+    name = unique()
+    add(service, name, f"{WEB}/{name}.git", **options).raise_for_status()
+    assert wait_for(lambda: repo(service, name)["forge_id"]) == service.github.repo_id(name)
+    return name, service.github.repo_id(name)
+
+
+def settled(service):
+    """Checks are made in order, so one that is asked for last shows that the others are over."""
+    hosted(service)
+
+
+@pytest.mark.parametrize("owner", ["team", "buyer"])
+def test_a_renamed_or_transferred_repo_keeps_its_history_and_secrets(service, owner):
+    project, new = service.project(GATED), unique(owner)
+    old, id = project.name, service.github.repo_id(project.name)
+    project.secret("KEY", "hidden-value")
+    under_way = project.send("push", about(project.push_payload(), old, id)).parked()
+
+    service.github.rename(old, new)
+    later = project.send("push", about(project.push_payload(), new, id))
+    wait_for(lambda: repo(service, new).get("forge_id") == id)
+    assert under_way.send("go").output() is True
+    assert [run["id"] for run in runs(service, new)] == [later.id, under_way.id]
+
+    assert deliver(service, "push", about(project.push_payload(), old, id + 10**6)).status_code == 401
+    assert add(service, old).status_code == 201
+    assert runs(service, old) == [] and service.http.get(f"{project.api}/secrets").json()["items"] == []
+
+
+def test_the_clone_url_follows_with_its_credentials(service):
+    (old, id), new = hosted(service, credentials={"token": "its-own"}), unique()
+    service.github.rename(old, new)
+    ping(service, new, id)
+    wait_for(lambda: repo(service, new).get("clone_url") == f"{WEB}/{new}.git")
+    moved = service.call(lambda: service.parts.repos.get(new))
+    assert moved.open_credentials(service.parts.repos._vault).token == "its-own"
+
+
+def test_a_forged_payload_moves_nothing(service):
+    (name, id), (other, other_id), private = hosted(service, secret="known"), hosted(service), unique()
+    fresh = unique()
+    add(service, fresh, secret="also known")
+    ping(service, other, id, secret="known")
+    settled(service)
+    ping(service, private, id, secret="known")
+    ping(service, fresh, service.github.repo_id(private), secret="also known")
+    ping(service, private, service.github.repo_id(private), secret="also known")
+    assert ping(service, other, other_id, secret="known").status_code == 401
+    settled(service)
+    assert repo(service, name)["clone_url"] == f"{WEB}/{name}.git" and repo(service, fresh)["name"] == fresh
+    assert ping(service, other, other_id).status_code == 202 and len(log(service, other)) == 1
+    assert add(service, private).status_code == 201
+
+
+def test_a_name_that_went_to_another_repo_is_not_built_and_can_be_added(service):
+    name, id = hosted(service)
+    before = service.call(lambda: service.parts.repos.get(name))
+    check = service.parts.intake.identities.check_origin
+    assert service.call(lambda: check(before)) == before
+    del service.github._repo_ids[name]
+    with pytest.raises(Conflict, match="another repo"):
+        service.call(lambda: check(before))
+    assert add(service, name).status_code == 201
+    assert repo(service, f"{name}~{before.id}")["forge_id"] == id
+
+
+def test_a_repo_is_added_during_an_outage_and_learns_its_id_from_a_delivery(service):
+    name = unique()
+    service.github.outages[name] = refusal(503, "Down")
+    assert add(service, name, f"{WEB}/{name}.git").json()["forge_id"] is None
+    assert ping(service, name, None).status_code == ping(service, name, 77).status_code == 202
+    assert repo(service, name)["forge_id"] == 77
+    assert ping(service, name, None).status_code == ping(service, name, 78).status_code == 401
+    assert "repo 78" in log(service, name)[0]["reason"]
+    service.http.delete(f"/api/v1/repos/{name}").raise_for_status()
+
+
+def test_with_no_credentials_the_name_follows_but_blocks_nobody(service):
+    old, new, url = unique(), unique(), "https://git.test/a/b.git"
+    add(service, old, url, forge="gitea")
+
+    def push(name):
+        return as_gitea(service, "create", about({}, name, 5)).status_code
+
+    assert push(old) == push(new) == push(old) == 202
+    assert repo(service, new)["clone_url"] == url
+    assert add(service, new, secret="another").status_code == 201
+    assert repo(service, old)["forge_id"] == 5 and repo(service, new)["forge_id"] is None
