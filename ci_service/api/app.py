@@ -2,7 +2,20 @@
 
 from fastapi import FastAPI, HTTPException
 
-from ci_service.api import github_app, outputs, problems, registries, repos, runs, stream, tenants, webhooks
+from ci_service.api import (
+    environments,
+    github_app,
+    outputs,
+    problems,
+    registries,
+    repos,
+    runs,
+    secrets,
+    stream,
+    tenants,
+    triggers,
+    webhooks,
+)
 from ci_service.api.guard import Guard
 from ci_service.api.permits import OPEN
 from ci_service.service.wiring import Service
@@ -20,6 +33,9 @@ def create_app(service: Service) -> FastAPI:
         runs.router,
         outputs.router,
         repos.router,
+        secrets.router,
+        environments.router,
+        triggers.router,
         registries.router,
         github_app.router,
     ):
