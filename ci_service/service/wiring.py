@@ -144,7 +144,7 @@ async def open_service(
             engine,
             repos,
             secrets,
-            ManualRuns(engine, repos, workspaces, origins, sources, triggers),
+            ManualRuns(engine, repos, workspaces, origins, sources, triggers, identities),
             Environments(engine),
             intake,
             approvals,

@@ -3,6 +3,7 @@
 from typing import Any
 
 from ci_service.ci.origins import Origins
+from ci_service.ci.repo_identities import Identities
 from ci_service.ci.repos import Repo, Repos
 from ci_service.ci.sources import Sources
 from ci_service.ci.triggers.declarations import Declarations
@@ -25,13 +26,14 @@ class ManualRuns:
         origins: Origins,
         sources: Sources,
         triggers: Triggers,
+        identities: Identities,
     ) -> None:
         self._engine, self._repos, self._workspaces = engine, repos, workspaces
-        self._origins, self._sources, self._triggers = origins, sources, triggers
+        self._origins, self._sources, self._triggers, self._identities = origins, sources, triggers, identities
 
     async def start(self, repo_name: str, name: str | None, inputs: dict[str, Any], actor: str) -> str:
         """Builds what a branch or tag points at now; by default, the default branch."""
-        repo, now = await self._repos.get(repo_name), self._engine.clock.now()
+        repo, now = await self._identities.check_origin(await self._repos.get(repo_name)), self._engine.clock.now()
         try:
             change = await self._resolve(repo, name, inputs, actor)
         except PassingFault as fault:
