@@ -2,7 +2,6 @@
 
 import pytest
 
-from ci_service.errors import Conflict
 from tests.support.github import WEB, refusal
 from tests.support.intake import about, add, as_gitea, log, repo, runs, unique
 from tests.support.projects import deliver
@@ -78,11 +77,10 @@ def test_a_forged_payload_moves_nothing(service):
 def test_a_name_that_went_to_another_repo_is_not_built_and_can_be_added(service):
     name, id = hosted(service)
     before = service.call(lambda: service.parts.repos.get(name))
-    check = service.parts.intake.identities.check_origin
-    assert service.call(lambda: check(before)) == before
+    assert service.call(lambda: service.parts.intake.identities.check_origin(before)) == before
     del service.github._repo_ids[name]
-    with pytest.raises(Conflict, match="another repo"):
-        service.call(lambda: check(before))
+    response = service.http.post(f"/api/v1/repos/{name}/runs")
+    assert response.status_code == 409 and "another repo" in response.text
     assert add(service, name).status_code == 201
     assert repo(service, f"{name}~{before.id}")["forge_id"] == id
 
