@@ -14,6 +14,7 @@ from ci_service.forges.forges import Forges
 from ci_service.intake.buttons import Buttons
 from ci_service.intake.delivery_log import Arrival, Receipt, record
 from ci_service.intake.installations import Installations
+from ci_service.intake.rush import Rush
 
 # A larger body is checked outside the write transaction, and is not worth trying against every repo's secret.
 _SMALL = 64 * 1024
@@ -40,9 +41,14 @@ class Receiver:
     ) -> None:
         self._database, self._clock, self._repos, self._triggers = engine.database, engine.clock, repos, triggers
         self._forges, self._identities, self._installations, self._buttons = forges, identities, installations, buttons
+        self.rush = Rush()
 
     async def receive(self, delivery: Delivery) -> Receipt:
         """Returns once the run is on disk."""
+        with self.rush.answering():
+            return await self._receive(delivery)
+
+    async def _receive(self, delivery: Delivery) -> Receipt:
         if not delivery.signature:
             raise unauthorized()
         small = len(delivery.body) <= _SMALL
