@@ -121,7 +121,10 @@ async def open_service(
         hosting = Hosting(platform, tenants)
 
         async def load_runner(context: LoadContext) -> Runner:
-            return pipelines if "repo" in context.metadata else await hosting.load_runner(context)
+            if "repo" not in context.metadata:
+                return await hosting.load_runner(context)
+            await intake.receiver.rush.give_way()
+            return pipelines
 
         approvals, identities = Approvals(engine, deployments), Identities(engine, repos, forges)
         intake = Intake(engine, vault, repos, forges, identities, triggers, approvals)
