@@ -3,8 +3,10 @@
 from fastapi import FastAPI, HTTPException
 
 from ci_service.api import (
+    audit_log,
     environments,
     github_app,
+    login,
     outputs,
     problems,
     registries,
@@ -13,6 +15,7 @@ from ci_service.api import (
     secrets,
     stream,
     tenants,
+    tokens,
     triggers,
     webhooks,
 )
@@ -38,6 +41,9 @@ def create_app(service: Service) -> FastAPI:
         triggers.router,
         registries.router,
         github_app.router,
+        tokens.router,
+        login.router,
+        audit_log.router,
     ):
         app.include_router(router)
 

@@ -2,22 +2,24 @@
 
 import json
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field, StrictInt, computed_field
 
-from ci_service.api.models import ADMIN, Body, Page, Text, TheService, View
-from ci_service.audit import Actor
+from ci_service.access.callers import Role
+from ci_service.api.models import Body, Page, Text, TheService, View
+from ci_service.api.permits import ANY_CALLER, AuditDetails, TheCaller, on_run
 from ci_service.ci import builds
+from ci_service.ci.approvals import Request, open_requests
 from ci_service.database import Transaction
 from ci_service.engine.json_values import plain
-from ci_service.engine.tables import Status, Verdict
+from ci_service.engine.tables import ENDED, Status, Verdict
 from ci_service.tenants.registry import SCOPE as TENANT
 from dynwf.step import NAME_LIMIT
 
-router = APIRouter(prefix="/api/v1/runs", tags=["runs"])
+router = APIRouter(prefix="/api/v1/runs", tags=["runs"], dependencies=[on_run()])
 
 
 class RunSummary(View):
@@ -55,18 +57,35 @@ class StepView(View):
     after: list[int] = Field(description="The numbers of the steps that it awaited last.")
     conflicts: list[str] = Field(description="Paths that the branches before it changed differently.")
     event_type: str | None
+    environment: str | None
     started_at: datetime
     finished_at: datetime | None
     wake_at: datetime | None
 
 
+class RequestView(View):
+    kind: Literal["fork", "environment", "event"]
+    step: str
+    ticket: str
+    environment: str | None
+    summary: str | None
+    approvers: list[str]
+    required_approvals: int
+    approved_by: list[str]
+    expires_at: datetime
+
+
 class RunView(RunSummary):
     output: Any
+    awaiting: list[RequestView] = Field(description="What can be approved or rejected now.")
     steps: list[StepView]
 
 
 class Answer(Body):
     step: Text | None = None
+    ticket: Text | None = Field(
+        default=None, description="From `awaiting`: answer only if that very request still waits."
+    )
     comment: str | None = Field(default=None, max_length=4000)
     rollback: bool = Field(default=False, description="Lets an ancestor of the deployed commit through.")
 
@@ -84,8 +103,9 @@ class NewEvent(Body):
     payload: Any = None
 
 
-@router.get("")
+@router.get("", dependencies=[ANY_CALLER])
 async def list_runs(
+    caller: TheCaller,
     service: TheService,
     repo: str | None = None,
     tenant: str | None = None,
@@ -94,8 +114,9 @@ async def list_runs(
     limit: Annotated[int, Query(ge=1, le=1000)] = 50,
 ) -> Page[RunSummary]:
     scope = TENANT + tenant if tenant else None
+    repo_ids = await service.access.narrow(caller, Role.VIEWER, repo)
     rows = await service.engine.database.read(
-        lambda tx: builds.summaries(tx, repo or None, scope, status, cursor or None, limit + 1)
+        lambda tx: builds.summaries(tx, repo_ids, scope, status, cursor or None, limit + 1)
     )
     items = [RunSummary.model_validate(row) for row in rows[:limit]]
     return Page(items=items, next=items[-1].id if len(rows) > limit else None)
@@ -109,7 +130,9 @@ async def get_run(id: str, service: TheService) -> RunView:
             StepView(**step._asdict(), error=json.loads(step.failure)["message"] if step.failure else None)
             for step in service.engine.runs.steps(tx, id)
         ]
-        return RunView(**builds.summary(tx, id)._asdict(), output=plain(stored.output), steps=steps)
+        requests = [] if stored.status in ENDED else open_requests(tx, id, service.engine.clock.now())
+        awaiting = list(map(RequestView.model_validate, requests))
+        return RunView(**builds.summary(tx, id)._asdict(), output=plain(stored.output), awaiting=awaiting, steps=steps)
 
     return await service.engine.database.read(read)
 
@@ -121,20 +144,26 @@ async def get_logs(id: str, service: TheService, step: str | None = None) -> Str
 
 
 @router.post("/{id}/approve")
-async def approve(id: str, service: TheService, body: Answer | None = None) -> Answered:
-    body = body or Answer()
-    return Answered(step=(await service.approvals.answer(id, Verdict.APPROVED, Actor(ADMIN), **body.model_dump())).step)
+async def approve(
+    id: str, caller: TheCaller, service: TheService, details: AuditDetails, body: Answer | None = None
+) -> Answered:
+    return _answered(
+        await service.approvals.answer(id, Verdict.APPROVED, caller.actor, **(body or Answer()).model_dump()), details
+    )
 
 
 @router.post("/{id}/reject")
-async def reject(id: str, service: TheService, body: Answer | None = None) -> Answered:
-    body = body or Answer()
-    return Answered(step=(await service.approvals.answer(id, Verdict.REJECTED, Actor(ADMIN), **body.model_dump())).step)
+async def reject(
+    id: str, caller: TheCaller, service: TheService, details: AuditDetails, body: Answer | None = None
+) -> Answered:
+    return _answered(
+        await service.approvals.answer(id, Verdict.REJECTED, caller.actor, **(body or Answer()).model_dump()), details
+    )
 
 
 @router.post("/{id}/events", status_code=202)
-async def send_event(id: str, body: NewEvent, service: TheService) -> None:
-    await service.engine.events.send(id, body.type, body.payload, ADMIN)
+async def send_event(id: str, body: NewEvent, caller: TheCaller, service: TheService) -> None:
+    await service.engine.events.send(id, body.type, body.payload, caller.actor.name)
 
 
 @router.post("/{id}/pause")
@@ -167,9 +196,14 @@ async def retry(id: str, service: TheService) -> RunSummary:
     return await _summary(id, service)
 
 
-@router.delete("/{id}", status_code=204)
+@router.delete("/{id}", status_code=204, dependencies=[on_run(write=Role.ADMIN)])
 async def remove_run(id: str, service: TheService) -> None:
     await service.engine.database.write(lambda tx: service.engine.runs.delete(tx, id))
+
+
+def _answered(request: Request, details: dict[str, Any]) -> Answered:
+    details.update(kind=request.kind, step=request.step, environment=request.environment)
+    return Answered(step=request.step)
 
 
 async def _summary(id: str, service: TheService) -> RunSummary:

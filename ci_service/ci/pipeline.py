@@ -43,7 +43,7 @@ class Pipelines:
         build = await database.read(lambda tx: find_build(tx, run_id))
         if build is None:
             raise RunFailed("the run belongs to no repo")
-        mirror, origin = workspaces.mirror(build.repo.id), self.origins.of(build.repo)
+        mirror, origin = workspaces.mirror(build.repo.id), self.origins.of(build.repo, from_fork=build.from_fork)
         if build.from_fork and build.facts is None:
             build = await self.admission.hold(build, step, mirror)
         commit = await mirror.commit(origin, build.sha, build.ref)

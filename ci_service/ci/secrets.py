@@ -1,6 +1,5 @@
 """A repo's secrets, and which runs may have them."""
 
-import hashlib
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from ci_service.ci.environments.rules import check_environment_name
 from ci_service.ci.refs import check_refs, why_not
 from ci_service.ci.repos import find_repo
 from ci_service.ci.tables import given_secrets, secrets
-from ci_service.ci.vault import Vault
+from ci_service.ci.vault import Vault, version_of
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import Conflict, Invalid, NotFound, TooLarge
@@ -134,4 +133,4 @@ def _why_not(secret: sa.Row[Any], build: BuildRecord, environment: str | None) -
 
 
 def _versions(sealed: Iterable[tuple[str, bytes]]) -> set[str]:
-    return {f"{name} {hashlib.sha256(value).hexdigest()[:16]}" for name, value in sealed}
+    return {f"{name} {version_of(value)}" for name, value in sealed}

@@ -3,7 +3,9 @@
 import os
 import socket
 import subprocess
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 from unittest.mock import patch
 
 from tests.support.docker import shared_engine
@@ -52,3 +54,20 @@ def private_registry(folder):
             yield host
         finally:
             process.terminate()
+
+
+@contextmanager
+def false_registry(address, log):
+    """In the engine's network namespace. Yields its host."""
+    argv = [*shared_engine().enter, sys.executable, Path(__file__).with_name("false_registry.py"), address]
+    with open(log, "wb") as requests, subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=requests) as process:
+        try:
+            yield f"{address}:{int(process.stdout.readline())}"
+        finally:
+            process.terminate()
+
+
+def fork_run(project, body, files=None):
+    """The run of an approved pull request from a fork."""
+    project.commit(body, files)
+    return project.pull_request(fork=True).approve()

@@ -23,6 +23,19 @@ def upgrade() -> None:
     )
     op.create_index("audit_by_repo", "audit", ["repo_id", "id"], unique=False)
     op.create_table(
+        "image_sources",
+        sa.Column("image", sa.String(), nullable=False),
+        sa.Column("host", sa.String(), nullable=False),
+        sa.PrimaryKeyConstraint("image", "host"),
+    )
+    op.create_table(
+        "keyring",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("has_leftovers", sa.Boolean(), nullable=False),
+        sa.Column("signing_key", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "private_images",
         sa.Column("repository", sa.String(), nullable=False),
         sa.Column("version", sa.String(), nullable=False),
@@ -111,6 +124,25 @@ def upgrade() -> None:
         sa.Column("updated_at", sa.Float(), nullable=False),
         sa.Column("fetch_log", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "token_names", sa.Column("folded_name", sa.String(), nullable=False), sa.PrimaryKeyConstraint("folded_name")
+    )
+    op.create_table(
+        "tokens",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("folded_name", sa.String(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("role", sa.String(), nullable=False),
+        sa.Column("scoped", sa.Boolean(), nullable=False),
+        sa.Column("created_by", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("expires_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+        sa.UniqueConstraint("folded_name"),
+        sqlite_autoincrement=True,
     )
     op.create_table(
         "artifacts",
@@ -333,6 +365,26 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("repo_id", "name", "environment"),
     )
     op.create_table(
+        "sessions",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("actor", sa.String(), nullable=False),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("expires_at", sa.Float(), nullable=False),
+        sa.Column("token_id", sa.Integer(), nullable=True),
+        sa.Column("admin_mark", sa.String(), nullable=True),
+        sa.Column("person_id", sa.BigInteger(), nullable=True),
+        sa.Column("roles", sa.JSON(), nullable=True),
+        sa.Column("checked_at", sa.Float(), nullable=True),
+        sa.Column("forge_token", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["token_id"], ["tokens.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+        sa.UniqueConstraint("digest"),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_sessions_expires_at"), "sessions", ["expires_at"], unique=False)
+    op.create_index(op.f("ix_sessions_token_id"), "sessions", ["token_id"], unique=False)
+    op.create_table(
         "sources",
         sa.Column("tenant_id", sa.String(), nullable=False),
         sa.Column("version", sa.String(), nullable=False),
@@ -387,6 +439,14 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("test_reports_by_step", "test_reports", ["run_id", "step"], unique=False)
+    op.create_table(
+        "token_repos",
+        sa.Column("token_id", sa.Integer(), nullable=False),
+        sa.Column("repo_id", sa.Integer(), nullable=False),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.ForeignKeyConstraint(["token_id"], ["tokens.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("token_id", "repo_id"),
+    )
     op.create_table(
         "cache_uses",
         sa.Column("entry", sa.String(), nullable=False),
