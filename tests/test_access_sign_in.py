@@ -69,6 +69,15 @@ def test_a_sign_in_is_bound_to_its_browser(service, person):
     assert "bad_verification_code" in refused[0]["details"]["reason"]
 
 
+def test_an_id_that_only_a_webhook_claimed_gives_nothing(service):
+    project, browser = service.project("pass"), Client(service)
+    payload, theirs = project.push_payload(), f"outside/{project.sha}"
+    payload["repository"]["id"] = service.github.repo_id(theirs)
+    project.send("push", payload)
+    person = service.github.people.add("sender", {theirs: "admin"})
+    assert browser.get(browser.go_to_github(person)).status_code == 403
+
+
 def test_reading_a_public_repo_gives_nothing(service, project):
     people, browser = service.github.people, Client(service)
     people.public.add(project.name)

@@ -22,7 +22,8 @@ def test_every_route_needs_the_token(service):
 def test_a_generated_webhook_secret_is_returned_once(service):
     repo = {"name": "team/generated", "clone_url": "https://github.test/team/generated.git"}
     secret = service.http.post("/api/v1/repos", json=repo).json()["webhook_secret"]
-    assert deliver(service, "ping", {"repository": {"full_name": repo["name"]}}, secret).status_code == 202
+    about = {"full_name": repo["name"], "id": service.github.repo_id(repo["name"])}
+    assert deliver(service, "ping", {"repository": about}, secret).status_code == 202
     listed = service.http.get("/api/v1/repos").text
     assert "team/generated" in listed and secret not in listed + service.http.get("/api/v1/repos/team/generated").text
     assert service.http.post("/api/v1/repos", json=repo | {"name": "Team/Generated"}).status_code == 409

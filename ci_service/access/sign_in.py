@@ -27,8 +27,9 @@ from dynwf.errors import PassingFault
 
 _FRESH_SECONDS = 120
 _ROLES = {Permission.READ: Role.VIEWER, Permission.WRITE: Role.OPERATOR, Permission.ADMIN: Role.ADMIN}
+# An id that only a webhook has claimed may be that of a repo of the sender's own.
 _ON_GITHUB = sa.select(repos.c.id, repos.c.forge_id).where(
-    repos.c.forge == "github", repos.c.forge_id.in_(sa.bindparam("ids", expanding=True))
+    repos.c.forge == "github", repos.c.id_confirmed, repos.c.forge_id.in_(sa.bindparam("ids", expanding=True))
 )
 
 

@@ -73,5 +73,5 @@ def change_repo(project, **columns):
 
 def on_github(project):
     """As if the App's installation had registered it."""
-    change_repo(project, forge_id=project.service.github.repo_id(project.name))
+    change_repo(project, forge_id=project.service.github.repo_id(project.name), id_confirmed=True)
     return project

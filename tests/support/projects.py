@@ -98,7 +98,8 @@ class Project:
         return Run(self.service, response.json()["id"])
 
     def _repository(self):
-        return {"id": 1, "full_name": self.name, "default_branch": "main", "pushed_at": next(_times)}
+        id = self.service.github.repo_id(self.name) if hasattr(self.service, "github") else 1
+        return {"id": id, "full_name": self.name, "default_branch": "main", "pushed_at": next(_times)}
 
     def push_payload(self, ref="refs/heads/main"):
         return {
