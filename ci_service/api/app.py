@@ -5,6 +5,7 @@ from fastapi import FastAPI, HTTPException
 from ci_service.api import (
     audit_log,
     environments,
+    github_app,
     login,
     outputs,
     problems,
@@ -39,6 +40,7 @@ def create_app(service: Service) -> FastAPI:
         environments.router,
         triggers.router,
         registries.router,
+        github_app.router,
         tokens.router,
         login.router,
         audit_log.router,
