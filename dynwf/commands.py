@@ -21,6 +21,7 @@ class CommandOptions(TypedDict, total=False):
     ok_codes: Sequence[int]
     check: bool
     secrets: Sequence[str]
+    github_token: Mapping[str, str]
     network: bool
     grace: Duration
     image: str | Image
@@ -72,27 +73,25 @@ def summarise(**results: object) -> str:
     """A Markdown table of steps' results or failures, then the end of each failed command's log."""
     rows, logs = ["| step | result | time |", "| --- | --- | --- |"], []
     for name, outcome in results.items():
-        label = _as_text(name)
+        label = as_text(name)
         result = outcome.result if isinstance(outcome, CommandFailed) else outcome
         if isinstance(result, CommandResult):
             verdict = "✅ passed" if result.ok else f"❌ exit code {result.exit_code}"
             rows.append(f"| {label} | {verdict} | {'cached' if result.cached else f'{result.duration:.1f} s'} |")
             if not result.ok:
-                logs.append(
-                    f"\n<details><summary>{html.escape(name)}</summary>\n\n{_fenced(result.tail)}\n\n</details>"
-                )
+                logs.append(f"\n<details><summary>{html.escape(name)}</summary>\n\n{fenced(result.tail)}\n\n</details>")
         elif isinstance(result, StepFailed):
-            rows.append(f"| {label} | ❌ {_as_text(str(result))} | |")
+            rows.append(f"| {label} | ❌ {as_text(str(result))} | |")
         else:
             rows.append(f"| {label} | ✅ done | |")
     return "\n".join(rows + logs)
 
 
-def _as_text(text: str) -> str:
+def as_text(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|~])", r"\\\1", html.escape(" ".join(text.split()), quote=False))
 
 
-def _fenced(log: str) -> str:
+def fenced(log: str) -> str:
     text = _TERMINAL_CODES.sub("", log).strip()
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"

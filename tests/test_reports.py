@@ -2,6 +2,7 @@
 
 import httpx
 
+from tests.support.github import TOKEN
 from tests.support.waiting import wait_for
 
 COMMENT = 'await step.do("comment", lambda: self.env.github.comment_on_pr(change.repo, change.pr, change.message))'
@@ -67,9 +68,11 @@ def test_a_rate_limit_is_obeyed(start):
     _status(project, "Passed")
 
 
-def test_a_refused_status_is_explained_in_the_log(start):
+def test_a_refused_status_is_explained_in_the_log_and_sent_once_the_token_works(start):
     run = start(github_token="expired").run("return 1")
     assert run.until_logged("401 Bad credentials; check that DYNWF_GITHUB_TOKEN").output() == 1
+    run.service.github.callers["expired"] = run.service.github.callers[TOKEN]
+    wait_for(lambda: run.service.clock.skip(300) or any(s["state"] == "success" for s in run.service.github.statuses))
 
 
 def test_one_comment_per_key_is_updated_in_place(service):
@@ -84,14 +87,21 @@ def test_one_comment_per_key_is_updated_in_place(service):
     assert ours["body"].endswith(f"for {sha}</sub>\n\nsecond\n") and len(long["body"]) == 65536
 
 
-def test_a_comment_is_retried_when_github_fails(service):
-    project = service.project(COMMENT)
+def test_a_comment_outlasts_a_long_outage_and_an_older_commits_does_not_replace_it(start):
+    service = start()
+    project = service.project(f'if "old" in change.message:\n    await step.wait_for_event("go", type="go")\n{COMMENT}')
     service.github.outages[project.name] = httpx.Response(503)
-    run = project.pull_request().until_logged("retrying in")
+    project.commit(message="old")
+    old = project.pull_request(number=8).parked()
+    project.commit(COMMENT.replace("change.pr", "8"), message="new")
+    project.push().output()
+    old.send("go").output()
+    service.clock.skip(3 * 86400)
+    service.github.fail_once("POST", "/comments")
     del service.github.outages[project.name]
-    service.clock.skip(60)
-    run.output()
-    assert len(service.github.comments_of(project.name)) == 1
+    wait_for(lambda: service.clock.skip(300) or any(r.method == "PATCH" for r in service.github.requests))
+    [comment] = service.github.comments_of(project.name)
+    assert comment["body"].endswith("new\n") and "a newer commit's run" in old.log("comment")
 
 
 def test_without_a_token_reports_go_to_the_log(start):
@@ -100,16 +110,6 @@ def test_without_a_token_reports_go_to_the_log(start):
     run.output()
     assert "A change" in run.log("comment") and run.log().endswith("dynwf: status dynwf: success (Passed)\n")
     assert service.github.requests == []
-
-
-def test_a_rate_limited_comment_waits_as_long_as_it_is_told(start):
-    service = start()
-    project = service.project(COMMENT)
-    service.github.outages[project.name] = httpx.Response(429, json={"message": "x"}, headers={"retry-after": "900"})
-    run = project.pull_request().until_logged("retrying in ")
-    service.github.outages.clear()
-    service.clock.skip(900)
-    run.output()
 
 
 def test_an_unreadable_answer_does_not_stop_later_statuses(service):

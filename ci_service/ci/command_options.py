@@ -5,6 +5,8 @@ from typing import Annotated, Self
 
 from pydantic import BaseModel, ByteSize, ConfigDict, Field, field_validator, model_validator
 
+from ci_service.ci.reports.command_tokens import VARIABLE
+from ci_service.ci.reports.token_rules import Permissions
 from ci_service.errors import Invalid
 from ci_service.sandboxes.backend import WORKSPACE, Limits
 from ci_service.settings import MIB, Settings
@@ -19,6 +21,7 @@ class Options(BaseModel):
     ok_codes: list[int] = [0]
     check: bool = True
     secrets: list[str] = []
+    github_token: Permissions | None = None
     network: bool = True
     grace: float = Field(default=10, ge=0, le=3600)
     image: str | Image | None = None
@@ -48,7 +51,13 @@ class Options(BaseModel):
             raise ValueError("`services` run beside a Docker command, so give it an `image` too")
         if self.inputs is not None and not all(folder.startswith("~/") for folder in self.caches):
             raise ValueError("with `inputs`, `caches` must be under ~/, since they are no part of the cached result")
+        if self.github_token and VARIABLE in (*self.secrets, *self.env):
+            raise ValueError(f"`github_token` sets {VARIABLE}, so it cannot be in `secrets` or `env` too")
         return self
+
+    @property
+    def secret_variables(self) -> list[str]:
+        return [*self.secrets, VARIABLE] if self.github_token else self.secrets
 
     def limits(self, settings: Settings) -> Limits:
         if self.memory and self.memory > settings.command_memory_bytes:

@@ -14,6 +14,7 @@ from ci_service.ci.command_options import Options
 from ci_service.ci.command_results import report_failure
 from ci_service.ci.executions import Executions
 from ci_service.ci.outputs.collecting import Outputs
+from ci_service.ci.reports.command_tokens import CommandTokens
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.step_files import StepFiles
 from ci_service.engine.attempt import Attempt
@@ -48,6 +49,7 @@ class Machine:
     caches: CacheStore
     slots: FairSlots
     outputs: Outputs
+    tokens: CommandTokens
 
 
 @dataclass
@@ -93,12 +95,16 @@ class Commands:
             raise Invalid("the command is empty")
         request = Command(command, options.env, options.limits(self._machine.settings), options.cwd, options.network)
         covered = {"env", "cwd", "ok_codes", "secrets", "network", "services", "cache_version", "plain_copy"}
-        recipe = repr([command, options.model_dump(include=covered)])
+        recipe = repr([command, options.model_dump(include=covered | {"github_token"})])
         name = attempt.lasting_name(hashlib.sha256(f"{ws.id} {options.image} {recipe}".encode()).hexdigest()[:8])
         call = _Call(attempt, name, self._files.checkout(ws), self._files.stack(attempt), options, request, recipe)
         kept = attempt.next_layers()
-        async with self._executions.holding(self._build.repo.id, name):
-            result, limit = await self._result(call)
+        try:
+            async with self._executions.holding(self._build.repo.id, name):
+                result, limit = await self._result(call)
+        finally:
+            if options.github_token and not attempt.detached:
+                await self._machine.tokens.take_back(self._build, name)
         (kept if result.ok or not options.check else attempt.failed_layers).extend(result._layers)
         attempt.ran_command(cached=result.cached)
         if options.artifacts or options.junit:
@@ -133,7 +139,7 @@ class Commands:
             await self._executions.clear(call.name)
         if call.name in attempt.step.logged:
             attempt.note("the command was lost while the service was down")
-        if call.name in attempt.step.unsafe or (attempt.unaccounted and call.options.secrets):
+        if call.name in attempt.step.unsafe or (attempt.unaccounted and call.options.secret_variables):
             raise Interrupted("a command with secrets was cut off; check whether it took effect")
         attempt.forget_log(call.name)
         try:
@@ -199,6 +205,8 @@ class Commands:
 
     async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
         secrets = await self._secrets.values(call.options.secrets)
+        if call.options.github_token:
+            secrets |= await self._secrets.github_token(call.name, call.options.github_token)
         view.masks, view.saves_folders = sorted(self._secrets.versions), call.carries
         if secrets:
             await call.attempt.mark_unsafe(call.name)
@@ -225,7 +233,9 @@ class Commands:
                     )
                 from_others = view.restored or any(isinstance(item, CommandResult) for item in options.inputs or ())
                 may_hold = sorted(
-                    given for given in access.given_secrets if from_others or given.split()[0] in options.secrets
+                    given
+                    for given in access.given_secrets
+                    if from_others or given.split()[0] in options.secret_variables
                 )
                 result = await self._cached.keep(access, call.checkout, view, result, may_hold)
         return result, ending.limit

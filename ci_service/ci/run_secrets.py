@@ -4,13 +4,15 @@ from collections.abc import Sequence
 
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.caches.store import Access
+from ci_service.ci.reports.command_tokens import VARIABLE, CommandTokens, by_rights
+from ci_service.ci.reports.token_rules import Permissions
 from ci_service.ci.secrets import Grant, SecretStore
 from ci_service.sandboxes.masking import Secrets
 
 
 class RunSecrets:
-    def __init__(self, build: BuildRecord, store: SecretStore) -> None:
-        self._build, self._store = build, store
+    def __init__(self, build: BuildRecord, store: SecretStore, tokens: CommandTokens) -> None:
+        self._build, self._store, self._tokens = build, store, tokens
         self.versions: set[str] = set()
         """Of the secrets that are masked."""
         self._known: set[str] = set()
@@ -18,6 +20,11 @@ class RunSecrets:
 
     async def values(self, names: Sequence[str]) -> dict[str, str]:
         return (await self._grant(names)).values if names else {}
+
+    async def github_token(self, command: str, permissions: Permissions) -> dict[str, str]:
+        token = await self._tokens.give(self._build, command, permissions)
+        await self._grant([])
+        return {VARIABLE: token}
 
     async def masked(self) -> Secrets:
         if self._masked is None:
@@ -27,7 +34,7 @@ class RunSecrets:
 
     async def access(self) -> Access:
         grant = await self._grant([])
-        return Access(self._build, grant.allowed, grant.given)
+        return Access(self._build, grant.allowed | await self._tokens.allowed(self._build), by_rights(grant.given))
 
     async def _grant(self, names: Sequence[str]) -> Grant:
         grant = await self._store.grant(self._build, list(names))

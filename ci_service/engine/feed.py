@@ -1,7 +1,7 @@
 """What happens in a run, in order: written with each change, and followed live from any point."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
@@ -32,6 +32,8 @@ class Item(NamedTuple):
     kind: Entry
     step: int | None
     data: bytes
+    about_wait: bool = False
+    """Whether a step begins to wait with it, or ends its wait for an event."""
 
 
 class Happening(NamedTuple):
@@ -54,19 +56,28 @@ def note(text: str) -> bytes:
 
 def step_item(step: Step) -> Item:
     state = {"number": step.number, "name": step.name, "status": step.status, "attempts": step.attempts}
-    return Item(Entry.STEP, step.number, msgspec.json.encode({**state, "error": step.error}))
+    about_wait = step.status == Status.WAITING or step.event_type is not None
+    return Item(Entry.STEP, step.number, msgspec.json.encode({**state, "error": step.error}), about_wait)
 
 
 class Feed:
     def __init__(self, database: Database, lifecycle: Lifecycle) -> None:
         self._database = database
         self._followers: dict[str, set[asyncio.Event]] = {}
+        self._wait_listeners: list[Callable[[Transaction, str], None]] = []
         lifecycle.listen(self._on_transition)
+
+    def listen_to_waits(self, listener: Callable[[Transaction, str], None]) -> None:
+        """It is given the run's id, inside the transaction in which a step begins to wait, or gets its event."""
+        self._wait_listeners.append(listener)
 
     def append(self, tx: Transaction, run_id: str, items: Sequence[Item]) -> None:
         tx.execute_hot(
-            _INSERT, *[{"run_id": run_id, "kind": kind, "step": step, "data": data} for kind, step, data in items]
+            _INSERT, *[{"run_id": run_id, "kind": kind, "step": step, "data": data} for kind, step, data, _ in items]
         )
+        if any(item.about_wait for item in items):
+            for listener in self._wait_listeners:
+                listener(tx, run_id)
         tx.on_commit(lambda: self._notify(run_id))
 
     def note(self, tx: Transaction, run_id: str, text: str) -> None:

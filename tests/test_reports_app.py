@@ -1,0 +1,176 @@
+"""What the GitHub App adds: check runs, deployments, and tokens for commands and fetches."""
+
+import base64
+
+import httpx
+import pytest
+
+from ci_service.ci.repo_tables import repos
+from tests.conftest import disk_folder
+from tests.support.services import InThread
+from tests.support.waiting import wait_for
+
+GATE = 'await step.wait_for_event("gate", type="approval")'
+
+
+@pytest.fixture(scope="module")
+def service():
+    with disk_folder() as folder, InThread(folder, public_url="https://ci.test") as service:
+        yield service
+
+
+def _installed(service, body, files=None, **columns):
+    project = service.project(body, files)
+    service.parts.forges.app = service.github.app.credentials
+    columns |= {"installation_id": next(service.github.ids), "forge_id": service.github.repo_id(project.name)}
+    update = repos.update().where(repos.c.name == project.name).values(columns)
+    service.call(lambda: service.parts.engine.database.write(lambda tx: tx.execute(update)))
+    return project
+
+
+def _check(run, state, hurry=0):
+    """The newest, once it has this conclusion or status. `hurry` seconds are skipped between looks."""
+
+    def reached():
+        run.service.clock.skip(hurry)
+        checks = run.service.github.checks_of(run.id)
+        return checks and checks[-1].get("conclusion", checks[-1]["status"]) == state and checks[-1]
+
+    return wait_for(
+        reached, lambda: f"{state}: {run.service.github.checks_of(run.id)} {run.service.github.violations}", 10
+    )
+
+
+def _buttons(check):
+    return [action["identifier"] for action in check["actions"]]
+
+
+def test_failed_tests_are_annotated_once_though_answers_are_lost(service):
+    cases = "".join(
+        f'<testcase name="t{n}" file="./a b.py" line="{n}"><failure message="no"/></testcase>' for n in range(60)
+    )
+    body = 'await step.wait_for_event("go", type="go")\nawait step.run("a|b [x](y)", ws, "false", junit="r.xml")'
+    project = _installed(service, body, {"r.xml": f"<testsuite>{cases}</testsuite>"})
+    for method in ("POST", "PATCH"):
+        service.github.fail_once(method, f"{project.name}/check-runs")
+    run = project.pull_request().parked()
+    _check(run, "in_progress")
+    run.send("go").error()
+    check = _check(run, "failure", hurry=1)
+    wait_for(
+        lambda: (
+            service.clock.skip(1) or [r.method for r in service.github.requests_about(project.name)].count("GET") == 2
+        )
+    )
+    assert service.github.checks_of(run.id) == [check]
+    assert (check["name"], check["head_sha"], _buttons(check)) == ("dynwf", project.sha, ["retry"])
+    assert check["details_url"].endswith(run.id) and r"| a\|b \[x\](y) | ❌ failed |" in check["output"]["summary"]
+    assert [(each["path"], each["start_line"]) for each in check["annotations"]] == [
+        ("a b.py", max(n, 1)) for n in range(50)
+    ]
+    run.do("retry").error()
+    wait_for(lambda: len(service.github.checks_of(run.id)) == 2)
+    assert len(_check(run, "failure")["annotations"]) == 50 and not service.github.statuses_of(project.name)
+
+
+def test_an_approval_has_buttons_even_while_another_branch_runs(service):
+    body = 'await asyncio.gather(step.wait_for_event("gate", type="approval"), step.run("long", ws, "sleep 60"))'
+    run = _installed(service, body).push()
+    approve, reject = _buttons(_check(run, "action_required"))
+    assert (approve[:8], reject, run.get()["status"]) == ("approve ", f"reject {approve[8:]}", "running")
+    run.approve()
+    _check(run, "in_progress")
+    run.do("terminate")
+    _check(run, "cancelled")
+    assert [check["conclusion"] for check in service.github.checks_of(run.id)] == ["action_required", "cancelled"]
+
+
+def test_a_check_ends_for_a_run_that_is_skipped_broken_or_deleted(service):
+    project = _installed(service, "return (")
+    assert "SyntaxError" in _check(project.push(), "failure")["output"]["summary"]
+    project.commit(files={".dynwf": None})
+    _check(project.push(), "skipped")
+    project.commit('await step.sleep("nap", "1 day")')
+    run = project.push().parked()
+    _check(run, "in_progress")
+    service.github.outages[project.name] = httpx.Response(503)
+    run.do("terminate")
+    service.http.delete(run.api).raise_for_status()
+    service.http.delete(project.api).raise_for_status()
+    del service.github.outages[project.name]
+    assert _buttons(_check(run, "cancelled", hurry=5)) == []
+
+
+def test_fifty_steps_over_hours_cost_ten_requests_at_most(service):
+    body = 'for n in range(25):\n    await step.do("work", lambda: 1)\n    await step.sleep("nap", 240)'
+    before, project = len(service.github.requests), _installed(service, body)
+    run = project.push().parked()
+    _check(run, "in_progress")
+    wait_for(lambda: _check(run, "in_progress", hurry=30)["output"]["summary"].count("✅") > 1)
+    wait_for(lambda: service.clock.skip(240) or run.get()["status"] == "complete")
+    assert _check(run, "success")["output"]["summary"].count("✅") == 50
+    assert len(service.github.requests) - before < 10  # A fetch from GitHub would take one more token.
+
+
+def test_a_commands_token_is_narrow_masked_and_revoked(service):
+    body = f"""
+        await step.run("use", ws, "echo $GITHUB_TOKEN | tee kept", github_token={{"contents": "read"}})
+        {GATE}
+        return (await step.run("later", ws, "cat kept")).stdout
+    """
+    project = _installed(service, body)
+    run = project.push().parked()
+    asked = {"permissions": {"contents": "read"}, "repository_ids": [service.github.repo_id(project.name)]}
+    [token] = [token for token, each in service.github.app.minted.items() if each == asked]
+    wait_for(lambda: service.github.callers[token].expires_at == 0)
+    service.stop()
+    service.start()
+    assert run.approve().output() == "***\n" and token not in run.log()
+    assert not any(token.encode() in path.read_bytes() for path in service.data.glob("dynwf.db*"))
+
+
+def test_writing_takes_a_rule_for_the_ref_and_its_caches_stay_there(service):
+    body = 'return (await step.run("use", ws, "test $GITHUB_TOKEN", inputs=["a"], github_token={"pull-requests": "write"})).cached'
+    project = _installed(service, body, {"a": "1"})
+    rules = f"{project.api}/github-token-rules"
+    assert "may not write pull_requests for refs/heads/main" in project.push().error()
+    assert service.http.put(f"{rules}/release", json={"permissions": {}}).status_code == 422
+    service.http.put(f"{rules}/release", json={"permissions": {"pull_requests": "write"}}).raise_for_status()
+    assert [project.commit() and project.push().output() for _ in range(2)] == [False, True]
+    project.git("branch", "other")
+    assert "may not write" in project.push("refs/heads/other").error()
+    assert [rule["name"] for rule in service.http.get(rules).json()["items"]] == ["release"]
+    assert [service.http.delete(f"{rules}/release").status_code for _ in range(2)] == [204, 404]
+
+
+@pytest.mark.parametrize(("asked", "error"), [("{}", "github_token"), ('{"packages": "read"}', "not granted")])
+def test_a_token_that_cannot_be_had_fails_its_step(service, asked, error):
+    assert error in _installed(service, f'await step.run("use", ws, "true", github_token={asked})').push().error()
+
+
+def test_the_operators_token_is_never_handed_out(service):
+    assert (
+        "needs the GitHub App"
+        in service.run('await step.run("use", ws, "true", github_token={"contents": "read"})').error()
+    )
+
+
+def test_a_fetch_mints_a_reading_token_and_a_wake_does_not(service, web, monkeypatch):
+    host = web()
+    project = _installed(service, GATE)
+    url = host.serve(project)
+    monkeypatch.setattr(service.parts.forges.github, "web_url", host.url)
+    update = repos.update().where(repos.c.name == project.name).values(clone_url=url)
+    service.call(lambda: service.parts.engine.database.write(lambda tx: tx.execute(update)))
+    run = project.push().parked()
+    service.clock.skip(7200)
+    run.approve().output()
+    asked = {"permissions": {"contents": "read"}, "repository_ids": [service.github.repo_id(project.name)]}
+    [token] = [token for token, each in service.github.app.minted.items() if each == asked]
+    assert host.authorizations() == {"Basic " + base64.b64encode(f"x-access-token:{token}".encode()).decode()}
+    service.github.outages["*"] = httpx.Response(503)
+    project.commit("return 1")
+    try:
+        assert project.push().output() == 1
+    finally:
+        del service.github.outages["*"]
