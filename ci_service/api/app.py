@@ -2,7 +2,18 @@
 
 from fastapi import FastAPI, HTTPException
 
-from ci_service.api import outputs, problems, registries, repos, runs, stream, tenants, webhooks
+from ci_service.api import (
+    notifications,
+    outputs,
+    problems,
+    registries,
+    repos,
+    runs,
+    stream,
+    tenants,
+    token_rules,
+    webhooks,
+)
 from ci_service.api.guard import Guard
 from ci_service.service.wiring import Service
 
@@ -20,6 +31,8 @@ def create_app(service: Service) -> FastAPI:
         outputs.router,
         repos.router,
         registries.router,
+        token_rules.router,
+        notifications.router,
     ):
         app.include_router(router)
 

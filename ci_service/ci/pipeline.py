@@ -88,7 +88,7 @@ class Pipelines:
 
     def _host(self, build: BuildRecord) -> Host:
         files = StepFiles(build, self._workspaces)
-        secrets = RunSecrets(build, self._secrets)
+        secrets = RunSecrets(build, self._secrets, self._machine.tokens)
         images = Images(build, self._library, files, secrets, self._machine.slots, self._settings)
         commands = Commands(build, self._machine, files, secrets, images.resolve)
         bindings = {

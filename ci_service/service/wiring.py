@@ -19,8 +19,7 @@ from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
 from ci_service.ci.registries import Registries
-from ci_service.ci.reports.comments import Comments
-from ci_service.ci.reports.outbox import Reports
+from ci_service.ci.reports.reporting import Reporting
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
 from ci_service.ci.triggers.starting import Triggers
@@ -61,6 +60,7 @@ class Service:
     artifacts: ArtifactStore
     registries: Registries
     forges: Forges
+    reporting: Reporting
 
 
 @asynccontextmanager
@@ -87,8 +87,7 @@ async def open_service(
         await database.read(lambda tx: repos.webhook_secrets(tx, None))  # A wrong key stops the start.
         origins = Origins(vault, forges, settings)
         deployments = Deployments()
-        reports, comments = Reports(engine, forges), Comments(forges, vault)
-        engine.lifecycle.listen(reports.on_transition)
+        reporting = Reporting(engine, forges, vault, deployments)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
         stack.push_async_callback(docker.close)
         library = ImageLibrary(database, docker.images, registries)
@@ -99,9 +98,16 @@ async def open_service(
         artifacts = ArtifactStore(engine, work)
         engine.runs.on_files_unneeded(artifacts.forget_run)
         machine = Machine(
-            settings, workspaces, backends, executions, caches, FairSlots(settings.slots), Outputs(artifacts)
+            settings,
+            workspaces,
+            backends,
+            executions,
+            caches,
+            FairSlots(settings.slots),
+            Outputs(artifacts),
+            reporting.tokens,
         )
-        pipelines = Pipelines(database, platform.loader, machine, secrets, comments, origins, library)
+        pipelines = Pipelines(database, platform.loader, machine, secrets, reporting.comments, origins, library)
         tenants = Registry(engine)
         hosting = Hosting(platform, tenants)
 
@@ -109,7 +115,7 @@ async def open_service(
             return await (pipelines if "repo" in context.metadata else hosting).load_runner(context)
 
         loops = (
-            reports.run(),
+            reporting.run(),
             executions.clear_away(),
             executions.watch_disk(),
             keep_house(engine, workspaces, caches),
@@ -135,4 +141,5 @@ async def open_service(
             artifacts,
             registries,
             forges,
+            reporting,
         )
