@@ -3,15 +3,18 @@
 from fastapi import FastAPI, HTTPException
 
 from ci_service.api import (
+    environments,
     notifications,
     outputs,
     problems,
     registries,
     repos,
     runs,
+    secrets,
     stream,
     tenants,
     token_rules,
+    triggers,
     webhooks,
 )
 from ci_service.api.guard import Guard
@@ -30,6 +33,9 @@ def create_app(service: Service) -> FastAPI:
         runs.router,
         outputs.router,
         repos.router,
+        secrets.router,
+        environments.router,
+        triggers.router,
         registries.router,
         token_rules.router,
         notifications.router,

@@ -18,8 +18,8 @@ class RunSecrets:
         self._known: set[str] = set()
         self._masked: Secrets | None = None
 
-    async def values(self, names: Sequence[str]) -> dict[str, str]:
-        return (await self._grant(names)).values if names else {}
+    async def values(self, names: Sequence[str], environment: str | None) -> dict[str, str]:
+        return (await self._grant(names, environment)).values if names else {}
 
     async def github_token(self, command: str, permissions: Permissions) -> dict[str, str]:
         token = await self._tokens.give(self._build, command, permissions)
@@ -36,8 +36,8 @@ class RunSecrets:
         grant = await self._grant([])
         return Access(self._build, grant.allowed | await self._tokens.allowed(self._build), by_rights(grant.given))
 
-    async def _grant(self, names: Sequence[str]) -> Grant:
-        grant = await self._store.grant(self._build, list(names))
+    async def _grant(self, names: Sequence[str], environment: str | None = None) -> Grant:
+        grant = await self._store.grant(self._build, list(names), environment)
         if self._masked is None or not self._known >= grant.to_mask:
             self._known |= grant.to_mask
             self._masked = Secrets(self._known)

@@ -9,7 +9,7 @@ from ci_service.ci.builds import BuildRecord
 from ci_service.ci.reports.subscriptions import check_name
 from ci_service.ci.reports.tables import token_rules
 from ci_service.ci.repos import find_repo
-from ci_service.ci.secrets import allows, check_refs
+from ci_service.ci.refs import check_refs, why_not
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import NotFound
@@ -51,7 +51,7 @@ class TokenRules:
             raise NotFound(f"the repo has no rule {name!r:.200}")
 
     async def writable(self, build: BuildRecord) -> set[str]:
-        rules = [rule for rule in await self._database.rows(_OF_REPO, {"repo": build.repo.id}) if allows(rule, build)]
+        rules = [rule for rule in await self._database.rows(_OF_REPO, {"repo": build.repo.id}) if not why_not(rule.refs, build)]
         return {name for rule in rules for name, level in rule.permissions.items() if level == "write"}
 
 
