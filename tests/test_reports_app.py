@@ -5,8 +5,10 @@ import base64
 import httpx
 import pytest
 
-from ci_service.ci.repo_tables import repos
 from tests.conftest import disk_folder
+from tests.support.git_hosts import LOGIN, link
+from tests.support.github.installing import install_app
+from tests.support.projects import WEBHOOK_SECRET
 from tests.support.services import InThread
 from tests.support.waiting import wait_for
 
@@ -19,13 +21,8 @@ def service():
         yield service
 
 
-def _installed(service, body, files=None, **columns):
-    project = service.project(body, files)
-    service.parts.forges.app = service.github.app.credentials
-    columns |= {"installation_id": next(service.github.ids), "forge_id": service.github.repo_id(project.name)}
-    update = repos.update().where(repos.c.name == project.name).values(columns)
-    service.call(lambda: service.parts.engine.database.write(lambda tx: tx.execute(update)))
-    return project
+def _installed(service, body, files=None):
+    return install_app(service.project(body, files))
 
 
 def _check(run, state, hurry=0):
@@ -157,11 +154,9 @@ def test_the_operators_token_is_never_handed_out(service):
 
 def test_a_fetch_mints_a_reading_token_and_a_wake_does_not(service, web, monkeypatch):
     host = web()
-    project = _installed(service, GATE)
-    url = host.serve(project)
+    project = service.project(GATE)
+    install_app(project, clone_url=host.serve(project))
     monkeypatch.setattr(service.parts.forges.github, "web_url", host.url)
-    update = repos.update().where(repos.c.name == project.name).values(clone_url=url)
-    service.call(lambda: service.parts.engine.database.write(lambda tx: tx.execute(update)))
     run = project.push().parked()
     service.clock.skip(7200)
     run.approve().output()
@@ -174,3 +169,58 @@ def test_a_fetch_mints_a_reading_token_and_a_wake_does_not(service, web, monkeyp
         assert project.push().output() == 1
     finally:
         del service.github.outages["*"]
+
+
+def test_a_deployment_shows_once_it_has_passed_its_gate(service):
+    project = _installed(
+        service, 'for _ in range(3):\n    await step.do("deploy", lambda: 1, environment="production")'
+    )
+    project.environment(required_approvals=1)
+    service.github.fail_once("POST", f"{project.name}/deployments$")
+    run = project.push().parked()
+    assert "to deploy to production" in _check(run, "action_required")["output"]["summary"]
+    assert service.github.deployments_of(project.name) == []
+    run.approve().output()
+    shown = service.github.deployments_of
+    wait_for(lambda: service.clock.skip(1) or any("success" in each["states"] for each in shown(project.name)))
+    [deployment] = shown(project.name)
+    assert (deployment["ref"], deployment["environment"]) == (project.sha, "production")
+    assert deployment["states"] in (["success"], ["in_progress", "success"])
+
+
+def _from_fork(project):
+    payload = project.pull_request_payload()
+    payload["pull_request"]["head"]["repo"] = None
+    return project.send("pull_request", payload).parked()
+
+
+@pytest.mark.parametrize(
+    ("body", "error"),
+    [
+        ('await step.run("use", ws, "true", github_token={"contents": "read"})', "gets no `github_token`"),
+        ('await step.do("c", lambda: self.env.github.comment_on_pr(change.repo, 8, "x"))', "only on its own"),
+    ],
+)
+def test_a_fork_is_held_and_then_has_few_rights(service, body, error):
+    run = _from_fork(_installed(service, body))
+    assert "from a fork" in _check(run, "action_required")["output"]["summary"]
+    assert error in run.approve().error()
+
+
+def test_a_forks_submodule_gets_no_credentials_nor_what_they_fetched_nor_a_local_path(service, web):
+    host, library, project = (
+        web(private=True),
+        service.project("pass"),
+        service.project('await step.run("a", ws, "true")'),
+    )
+    link(project, "library", f"../../../{library.name}/the répo", library.sha)
+    assert "which a fork's pull request may not name" in _from_fork(project).approve().error()
+    service.http.delete(project.api).raise_for_status()
+    repo = {"name": project.name, "clone_url": host.serve(project), "webhook_secret": WEBHOOK_SECRET}
+    service.http.post("/api/v1/repos", json=repo).raise_for_status()
+    service.http.put(f"{project.api}/credentials", json=LOGIN).raise_for_status()
+    link(project, "library", host.serve(library), library.sha)
+    project.push().output()
+    host.requests.clear()
+    assert "refused access" in _from_fork(project).approve().error()
+    assert {login for path, login in host.requests if library.name in path} == {None}

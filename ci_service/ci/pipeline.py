@@ -66,7 +66,9 @@ class Pipelines:
         images = Images(build, self.library, files, secrets, self.machine.slots, self.engine.settings)
         commands = Commands(build, self.machine, files, secrets, images.resolve)
         bindings = {
-            "artifacts": Artifacts(build, self.machine.workspaces, self.origins.of(build.repo, from_fork=build.from_fork)),
+            "artifacts": Artifacts(
+                build, self.machine.workspaces, self.origins.of(build.repo, from_fork=build.from_fork)
+            ),
             "github": PullRequests(build, self.comments),
             "workflows": wrap_workflow_binding(
                 {"repo": build.repo.id},

@@ -22,6 +22,8 @@ from dynwf import PullRequest
 _PATIENCE_SECONDS = 1
 """So that, with a forge in good health, the comment is there when its step ends."""
 
+_Order = tuple[float | None, str]
+
 
 class Comments:
     def __init__(self, database: Database, outbox: Outbox, forges: Forges, vault: Vault) -> None:
@@ -41,9 +43,10 @@ class Comments:
 
         def put(tx: Transaction) -> bool:
             order, before = _order(tx, build), self._outbox.facts(tx, f"comment {mark}")
-            if before and before["sha"] != build.sha and before["order"] > order:
-                return False
-            order = max(order, before["order"]) if before else order
+            if before and _is_later(before["order"], order):
+                if before["sha"] != build.sha:
+                    return False
+                order = before["order"]
             facts = {"repo": vars(repo), "pr": pr, "mark": mark, "sha": build.sha, "order": order, "text": text}
             self._outbox.put(tx, f"comment {mark}", repo.destination, build.run_id, facts)
             return True
@@ -61,11 +64,16 @@ class Comments:
             progress["id"] = await forge.keep_comment(facts["pr"], marker, facts["text"], progress.get("id"))
 
 
-def _order(tx: Transaction, build: BuildRecord) -> str:
-    """Run ids rise with time. A child is as old as the run that the commit started."""
+def _order(tx: Transaction, build: BuildRecord) -> _Order:
+    """A child is as old as the run that the commit started."""
     while build.parent and (parent := find_build(tx, build.parent)):
         build = parent
-    return build.parent or build.run_id
+    return build.happened_at, build.parent or build.run_id
+
+
+def _is_later(one: _Order, other: _Order) -> bool:
+    """By the forge's clock, since deliveries come out of order. Failing that by run id, which rises with time."""
+    return (one[0], one[1]) > (other[0], other[1]) if one[0] and other[0] else one[1] > other[1]
 
 
 class PullRequests:

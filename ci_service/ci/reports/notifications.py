@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Any
 
 import httpx
+import sqlalchemy as sa
 
 from ci_service.ci.approvals import open_requests
 from ci_service.ci.builds import BuildRecord
@@ -17,6 +18,7 @@ from ci_service.ci.reports.outbox import Destination, Letter, Outbox
 from ci_service.ci.reports.subscriptions import Event, Subscriptions, subscribers
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
+from ci_service.engine.tables import runs
 from ci_service.errors import NotFound, Refusal
 from ci_service.forges.forge import RateLimited
 from ci_service.forges.limits import RateLimits
@@ -39,7 +41,7 @@ class Notifications:
 
     def failed(self, tx: Transaction, build: BuildRecord, error: str) -> None:
         if names := subscribers(tx, build.repo.id, Event.FAILED):
-            generation = self._engine.runs.state(tx, build.run_id).generation
+            generation = tx.execute(sa.select(runs.c.generation).where(runs.c.id == build.run_id)).scalar_one()
             self._put(tx, names, build, Event.FAILED, str(generation), f"failed: {error}", {"error": error})
 
     def may_be_asking(self, tx: Transaction, build: BuildRecord) -> None:

@@ -15,7 +15,7 @@ from ci_service.ci.reports.standing import Phase, Standing, check_name, standing
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
-from ci_service.engine.tables import Status
+from ci_service.engine.tables import Status, runs
 from ci_service.forges.forge import State
 from ci_service.forges.forges import Forges
 
@@ -23,6 +23,7 @@ _SETTLE_SECONDS = 0.25
 """Keeps the work of reporting away from the start of a run's first command, and merges changes that come together."""
 _PEEL_SECONDS = 2
 
+_RUN = sa.select(*runs.c["id", "status", "error", "failed_step", "generation"]).where(runs.c.id == sa.bindparam("run"))
 _STATES = {
     Phase.RUNNING: State.PENDING,
     Phase.ASKING: State.PENDING,
@@ -71,7 +72,7 @@ class RunReports:
             last = Standing(Phase(facts["phase"]), facts["text"])
             standing = last if last.is_final else Standing(Phase.CANCELLED, "Deleted")
             return _Report(Addressee(**facts["repo"]).refreshed(tx), facts["sha"], standing, Details())
-        run = self._engine.runs.state(tx, build.run_id)
+        run = tx.execute(_RUN, {"run": build.run_id}).one()
         requests = open_requests(tx, build.run_id, self._engine.clock.now())
         standing = standing_of(build, run.status, run.error, run.failed_step, asking=bool(requests))
         report = _Report(Addressee.of(build.repo), _commit(build), standing, Details(), run.status == Status.RUNNING)

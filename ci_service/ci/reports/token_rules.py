@@ -51,7 +51,11 @@ class TokenRules:
             raise NotFound(f"the repo has no rule {name!r:.200}")
 
     async def writable(self, build: BuildRecord) -> set[str]:
-        rules = [rule for rule in await self._database.rows(_OF_REPO, {"repo": build.repo.id}) if not why_not(rule.refs, build)]
+        rules = [
+            rule
+            for rule in await self._database.rows(_OF_REPO, {"repo": build.repo.id})
+            if not why_not(rule.refs, build)
+        ]
         return {name for rule in rules for name, level in rule.permissions.items() if level == "write"}
 
 
