@@ -3,7 +3,9 @@
 from fastapi import FastAPI, HTTPException
 
 from ci_service.api import (
+    audit_log,
     environments,
+    login,
     notifications,
     outputs,
     problems,
@@ -14,17 +16,19 @@ from ci_service.api import (
     stream,
     tenants,
     token_rules,
+    tokens,
     triggers,
     webhooks,
 )
 from ci_service.api.guard import Guard
+from ci_service.api.permits import OPEN
 from ci_service.service.wiring import Service
 
 
 def create_app(service: Service) -> FastAPI:
     app = FastAPI(title="dynwf", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
     app.state.service = service
-    app.add_middleware(Guard, service=service)
+    app.add_middleware(Guard, service=service, api=app)
     problems.install(app)
     for router in (
         webhooks.router,
@@ -39,10 +43,13 @@ def create_app(service: Service) -> FastAPI:
         registries.router,
         token_rules.router,
         notifications.router,
+        tokens.router,
+        login.router,
+        audit_log.router,
     ):
         app.include_router(router)
 
-    @app.get("/healthz")
+    @app.get("/healthz", dependencies=[OPEN])
     async def health() -> dict[str, str]:
         if not service.platform.healthy:
             raise HTTPException(503, "a part of the service has stopped; its log says why")

@@ -7,10 +7,12 @@ from typing import Annotated
 from fastapi import APIRouter, Depends
 from pydantic import Field
 
+from ci_service.access.callers import Role
 from ci_service.api.models import Body, Page, Text, TheService, View
+from ci_service.api.permits import ANY_CALLER, TheCaller, on_repo, on_service
 from ci_service.workspaces.origin import Credentials
 
-router = APIRouter(prefix="/api/v1/repos", tags=["repos"])
+router = APIRouter(prefix="/api/v1/repos", tags=["repos"], dependencies=[on_repo()])
 
 
 async def _full_name(owner: str, name: str) -> str:
@@ -48,7 +50,7 @@ class AddedRepo(RepoView):
     webhook_secret: str | None = Field(None, description="Only if it was generated, and only this once.")
 
 
-@router.post("", status_code=201)
+@router.post("", status_code=201, dependencies=[on_service()])
 async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     secret = body.webhook_secret or secrets.token_hex(32)
     credentials = body.credentials.parsed() if body.credentials else None
@@ -57,9 +59,11 @@ async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     return added
 
 
-@router.get("")
-async def list_repos(service: TheService) -> Page[RepoView]:
-    return Page(items=[RepoView.model_validate(repo) for repo in await service.repos.all()])
+@router.get("", dependencies=[ANY_CALLER])
+async def list_repos(caller: TheCaller, service: TheService) -> Page[RepoView]:
+    return Page(
+        items=[RepoView.model_validate(repo) for repo in await service.repos.all() if caller.may(Role.VIEWER, repo.id)]
+    )
 
 
 @router.get("/{owner}/{name}")

@@ -6,12 +6,14 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import Field
 
-from ci_service.api.models import ADMIN, Body, Created, Page, Text, TheService, View
+from ci_service.access.callers import Role
+from ci_service.api.models import Body, Created, Page, Text, TheService, View
+from ci_service.api.permits import TheCaller, on_repo
 from ci_service.api.repos import RepoName
 from ci_service.ci.repos import find_repo
 from ci_service.ci.triggers.schedules import schedules_of
 
-router = APIRouter(prefix="/api/v1/repos/{owner}/{name}", tags=["repos"])
+router = APIRouter(prefix="/api/v1/repos/{owner}/{name}", tags=["repos"], dependencies=[on_repo(write=Role.OPERATOR)])
 
 
 class NewRun(Body):
@@ -28,9 +30,9 @@ class ScheduleView(View):
 
 
 @router.post("/runs", status_code=201)
-async def start_run(repo: RepoName, service: TheService, body: NewRun | None = None) -> Created:
+async def start_run(repo: RepoName, caller: TheCaller, service: TheService, body: NewRun | None = None) -> Created:
     body = body or NewRun()
-    return Created(id=await service.manual_runs.start(repo, body.ref, body.inputs, ADMIN))
+    return Created(id=await service.manual_runs.start(repo, body.ref, body.inputs, caller.actor.name))
 
 
 @router.get("/schedules")
