@@ -189,9 +189,7 @@ def test_a_deployment_shows_once_it_has_passed_its_gate(service):
 
 
 def _from_fork(project):
-    payload = project.pull_request_payload()
-    payload["pull_request"]["head"]["repo"] = None
-    return project.send("pull_request", payload).parked()
+    return project.pull_request(fork=True).parked()
 
 
 @pytest.mark.parametrize(

@@ -5,10 +5,11 @@ from datetime import datetime
 from fastapi import APIRouter
 
 from ci_service.api.models import Body, Page, Text, TheService, View
+from ci_service.api.permits import on_repo
 from ci_service.api.repos import RepoName
 from ci_service.ci.reports.token_rules import Permissions
 
-router = APIRouter(prefix="/api/v1/repos/{owner}/{name}/github-token-rules", tags=["repos"])
+router = APIRouter(prefix="/api/v1/repos/{owner}/{name}/github-token-rules", tags=["repos"], dependencies=[on_repo()])
 
 
 class NewTokenRule(Body):
