@@ -107,7 +107,7 @@ def test_terminate_stops_a_command_and_tells_the_commit(service):
     project = service.project('await step.run("a", ws, "echo up; sleep 600", concurrency="k")')
     run = project.push().until_logged("up")
     assert run.post("terminate").json()["status"] == "terminated" and run.step("a")["status"] == "terminated"
-    wait_for(lambda: service.github.statuses_of(project.name)[-1]["description"] == "Terminated")
+    wait_for(lambda: [s["description"] for s in service.github.statuses_of(project.name)[-1:]] == ["Terminated"])
     project.push().until_logged("up").do("terminate")  # It got the key, so the first command has ended.
     assert [run.post(action).status_code for action in ("terminate", "pause", "resume")] == [409] * 3
 

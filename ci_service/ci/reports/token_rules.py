@@ -6,10 +6,10 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from ci_service.ci.builds import BuildRecord
+from ci_service.ci.refs import check_refs, why_not
 from ci_service.ci.reports.subscriptions import check_name
 from ci_service.ci.reports.tables import token_rules
 from ci_service.ci.repos import find_repo
-from ci_service.ci.refs import check_refs, why_not
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import NotFound
