@@ -101,7 +101,8 @@ def test_a_change_of_key_that_fails_midway_changes_nothing(folder):
     with closing(sqlite3.connect(folder / "dynwf.db")) as database, database:
         for name, value in (("A", Cipher("first").seal("a", "secret 1 A")), ("B", b"damaged")):
             database.execute(
-                "INSERT INTO secrets (repo_id, name, updated_at, value) VALUES (1, ?, 0, ?)", (name, value)
+                "INSERT INTO secrets (repo_id, name, environment, updated_at, value) VALUES (1, ?, '', 0, ?)",
+                (name, value),
             )
     before = sealed_values(folder)
     with pytest.raises(SetupError, match=r"damaged value \(secret 1 B\)"):

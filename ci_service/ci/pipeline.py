@@ -62,7 +62,7 @@ class Pipelines:
 
     def _host(self, build: BuildRecord) -> Host:
         files = StepFiles(build, self.machine.workspaces)
-        secrets = RunSecrets(build, self.secrets)
+        secrets = RunSecrets(build, self.secrets, self.machine.tokens)
         images = Images(build, self.library, files, secrets, self.machine.slots, self.engine.settings)
         commands = Commands(build, self.machine, files, secrets, images.resolve)
         bindings = {

@@ -22,8 +22,7 @@ from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
 from ci_service.ci.registries import Registries
 from ci_service.ci.repo_identities import Identities
-from ci_service.ci.reports.comments import Comments
-from ci_service.ci.reports.outbox import Reports
+from ci_service.ci.reports.reporting import Reporting
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
 from ci_service.ci.sources import Sources
@@ -71,6 +70,7 @@ class Service:
     artifacts: ArtifactStore
     registries: Registries
     forges: Forges
+    reporting: Reporting
 
 
 @asynccontextmanager
@@ -101,8 +101,7 @@ async def open_service(
         sources, triggers = Sources(platform, workspaces), Triggers(platform, holds, superseding)
         schedules = Schedules(engine, triggers)
         admission = Admission(database, sources, holds, superseding, schedules)
-        reports, comments = Reports(engine, forges), Comments(forges, vault)
-        engine.lifecycle.listen(reports.on_transition)
+        reporting = Reporting(engine, forges, vault, deployments)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
         stack.push_async_callback(docker.close)
         library = ImageLibrary(database, docker.images, registries)
@@ -113,9 +112,16 @@ async def open_service(
         artifacts = ArtifactStore(engine, work)
         engine.runs.on_files_unneeded(artifacts.forget_run)
         machine = Machine(
-            settings, workspaces, backends, executions, caches, FairSlots(settings.slots), Outputs(artifacts)
+            settings,
+            workspaces,
+            backends,
+            executions,
+            caches,
+            FairSlots(settings.slots),
+            Outputs(artifacts),
+            reporting.tokens,
         )
-        pipelines = Pipelines(engine, machine, admission, deployments, secrets, comments, origins, library)
+        pipelines = Pipelines(engine, machine, admission, deployments, secrets, reporting.comments, origins, library)
         tenants = Registry(engine)
         hosting = Hosting(platform, tenants)
 
@@ -130,7 +136,7 @@ async def open_service(
         await intake.load()
         loops = (
             intake.run(),
-            reports.run(),
+            reporting.run(),
             schedules.run(),
             executions.clear_away(),
             executions.watch_disk(),
@@ -159,4 +165,5 @@ async def open_service(
             artifacts,
             registries,
             forges,
+            reporting,
         )

@@ -23,10 +23,42 @@ def upgrade() -> None:
     )
     op.create_index("audit_by_repo", "audit", ["repo_id", "id"], unique=False)
     op.create_table(
+        "github_app",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("slug", sa.String(), nullable=False),
+        sa.Column("owner", sa.String(), nullable=False),
+        sa.Column("url", sa.String(), nullable=False),
+        sa.Column("client_id", sa.String(), nullable=True),
+        sa.Column("created_at", sa.Float(), nullable=False),
+        sa.Column("private_key", sa.LargeBinary(), nullable=False),
+        sa.Column("webhook_secret", sa.LargeBinary(), nullable=True),
+        sa.Column("client_secret", sa.LargeBinary(), nullable=True),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
+        "github_app_setups",
+        sa.Column("digest", sa.String(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("organization", sa.String(), nullable=True),
+        sa.Column("public", sa.Boolean(), nullable=False),
+        sa.Column("actor", sa.String(), nullable=False),
+        sa.Column("expires_at", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("digest"),
+    )
+    op.create_table(
         "image_sources",
         sa.Column("image", sa.String(), nullable=False),
         sa.Column("host", sa.String(), nullable=False),
         sa.PrimaryKeyConstraint("image", "host"),
+    )
+    op.create_table(
+        "installations",
+        sa.Column("id", sa.BigInteger(), nullable=False),
+        sa.Column("account", sa.String(), nullable=False),
+        sa.Column("first_account", sa.String(), nullable=False),
+        sa.Column("state", sa.String(), nullable=False),
+        sa.Column("changed_at", sa.Float(), nullable=False),
+        sa.PrimaryKeyConstraint("id"),
     )
     op.create_table(
         "keyring",
@@ -35,6 +67,35 @@ def upgrade() -> None:
         sa.Column("signing_key", sa.LargeBinary(), nullable=False),
         sa.PrimaryKeyConstraint("id"),
     )
+    op.create_table(
+        "notifications",
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("host", sa.String(), nullable=False),
+        sa.Column("repo_ids", sa.JSON(), nullable=True),
+        sa.Column("events", sa.JSON(), nullable=False),
+        sa.Column("updated_at", sa.Float(), nullable=False),
+        sa.Column("url", sa.LargeBinary(), nullable=False),
+        sa.Column("secret", sa.LargeBinary(), nullable=False),
+        sa.PrimaryKeyConstraint("name"),
+    )
+    op.create_table(
+        "outbox",
+        sa.Column("key", sa.String(), nullable=False),
+        sa.Column("service", sa.String(), nullable=False),
+        sa.Column("destination", sa.String(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("facts", sa.JSON(), nullable=False),
+        sa.Column("progress", sa.JSON(), nullable=False),
+        sa.Column("version", sa.Integer(), nullable=False),
+        sa.Column("changed_at", sa.Float(), nullable=False),
+        sa.Column("due_at", sa.Float(), nullable=True),
+        sa.Column("keep_until", sa.Float(), nullable=False),
+        sa.Column("faults", sa.Integer(), nullable=False),
+        sa.Column("refusals", sa.Integer(), nullable=False),
+        sa.PrimaryKeyConstraint("key"),
+    )
+    op.create_index(op.f("ix_outbox_due_at"), "outbox", ["due_at"], unique=False)
+    op.create_index(op.f("ix_outbox_keep_until"), "outbox", ["keep_until"], unique=False)
     op.create_table(
         "private_images",
         sa.Column("repository", sa.String(), nullable=False),
@@ -48,6 +109,12 @@ def upgrade() -> None:
         sa.Column("folded_name", sa.String(), nullable=False),
         sa.Column("forge", sa.String(), nullable=False),
         sa.Column("forge_id", sa.BigInteger(), nullable=True),
+        sa.Column("id_confirmed", sa.Boolean(), nullable=False),
+        sa.Column("trusted_name", sa.String(), nullable=False),
+        sa.Column("former_names", sa.JSON(), nullable=False),
+        sa.Column("heard_name", sa.String(), nullable=True),
+        sa.Column("check_at", sa.Float(), nullable=True),
+        sa.Column("suspended_installation_id", sa.BigInteger(), nullable=True),
         sa.Column("installation_id", sa.BigInteger(), nullable=True),
         sa.Column("clone_url", sa.String(), nullable=False),
         sa.Column("webhook_secret", sa.LargeBinary(), nullable=False),
@@ -57,6 +124,7 @@ def upgrade() -> None:
         sa.UniqueConstraint("folded_name"),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_repos_check_at"), "repos", ["check_at"], unique=False)
     op.create_index(op.f("ix_repos_forge_id"), "repos", ["forge_id"], unique=False)
     op.create_table(
         "runs",
@@ -212,6 +280,30 @@ def upgrade() -> None:
     op.create_index("cache_entries_by_key", "cache_entries", ["repo_id", "key"], unique=False)
     op.create_index(op.f("ix_cache_entries_used_at"), "cache_entries", ["used_at"], unique=False)
     op.create_table(
+        "catch_ups",
+        sa.Column("hook", sa.String(), nullable=False),
+        sa.Column("repo_id", sa.Integer(), nullable=True),
+        sa.Column("done_until", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("hook"),
+    )
+    op.create_table(
+        "deliveries",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("repo_id", sa.Integer(), nullable=True),
+        sa.Column("guid", sa.String(), nullable=True),
+        sa.Column("event", sa.String(), nullable=False),
+        sa.Column("action", sa.String(), nullable=True),
+        sa.Column("by_app", sa.Boolean(), nullable=False),
+        sa.Column("caught_up", sa.Boolean(), nullable=False),
+        sa.Column("received_at", sa.Float(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=True),
+        sa.Column("reason", sa.String(), nullable=True),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index("deliveries_by_repo", "deliveries", ["repo_id", "id"], unique=False)
+    op.create_table(
         "deployments",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("repo_id", sa.Integer(), nullable=False),
@@ -265,6 +357,16 @@ def upgrade() -> None:
     )
     op.create_index("events_by_step", "events", ["run_id", "step", "type", "id"], unique=False)
     op.create_table(
+        "github_token_rules",
+        sa.Column("repo_id", sa.Integer(), nullable=False),
+        sa.Column("name", sa.String(), nullable=False),
+        sa.Column("refs", sa.JSON(), nullable=True),
+        sa.Column("permissions", sa.JSON(), nullable=False),
+        sa.Column("updated_at", sa.Float(), nullable=False),
+        sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("repo_id", "name"),
+    )
+    op.create_table(
         "given_secrets",
         sa.Column("id", sa.Integer(), nullable=False),
         sa.Column("run_id", sa.String(), nullable=False),
@@ -309,6 +411,22 @@ def upgrade() -> None:
     )
     op.create_index("logs_by_run", "logs", ["run_id", "id"], unique=False)
     op.create_table(
+        "presses",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("run_id", sa.String(), nullable=False),
+        sa.Column("generation", sa.Integer(), nullable=False),
+        sa.Column("identifier", sa.String(), nullable=False),
+        sa.Column("login", sa.String(), nullable=False),
+        sa.Column("guid", sa.String(), nullable=True),
+        sa.Column("key", sa.String(), nullable=True),
+        sa.Column("pressed_at", sa.Float(), nullable=False),
+        sa.Column("due_at", sa.Float(), nullable=True),
+        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_index(op.f("ix_presses_due_at"), "presses", ["due_at"], unique=False)
+    op.create_index(op.f("ix_presses_run_id"), "presses", ["run_id"], unique=False)
+    op.create_table(
         "pulls",
         sa.Column("repo_id", sa.Integer(), nullable=False),
         sa.Column("ref", sa.String(), nullable=False),
@@ -329,17 +447,6 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("repo_id", "host"),
     )
-    op.create_table(
-        "reports",
-        sa.Column("run_id", sa.String(), nullable=False),
-        sa.Column("state", sa.String(), nullable=False),
-        sa.Column("text", sa.String(), nullable=False),
-        sa.Column("due_at", sa.Float(), nullable=True),
-        sa.Column("tries", sa.Integer(), nullable=False),
-        sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
-        sa.PrimaryKeyConstraint("run_id"),
-    )
-    op.create_index(op.f("ix_reports_due_at"), "reports", ["due_at"], unique=False)
     op.create_table(
         "schedules",
         sa.Column("repo_id", sa.Integer(), nullable=False),
