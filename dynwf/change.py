@@ -50,4 +50,5 @@ class Change:
 
 
 def _is_under(path: str, patterns: Iterable[str]) -> bool:
-    return any(matches(path, f"{pattern.removeprefix('./').strip('/')}/**") for pattern in patterns)
+    folders = ([part for part in pattern.split("/") if part not in ("", ".")] for pattern in patterns)
+    return any(matches(path, "/".join([*parts, "**"])) for parts in folders)

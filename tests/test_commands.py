@@ -1,6 +1,10 @@
 """`run_in_sandbox`: its options, its result and its log."""
 
+from pathlib import Path
+
 import pytest
+
+from tests.support.services import InProcess
 
 
 def test_a_result_describes_the_command(either_user):
@@ -106,10 +110,18 @@ def test_a_long_log_keeps_its_start_and_end(start):
     assert log == printed[:5000] + cut + printed[-5000:]
 
 
-def test_a_huge_line_is_logged_whole(service):
-    run = service.run("""await step.run("a", ws, "head -c 50000000 /dev/zero | tr '\\\\0' x")""")
-    run.output()
-    assert run.log("a").count("x") == 50_000_000
+def test_a_huge_line_is_logged_whole_in_flat_memory(folder):
+    with InProcess(folder) as service:
+
+        def peak_after(size):
+            run = service.run(f"""await step.run("a", ws, "head -c {size} /dev/zero | tr '\\\\0' x")""")
+            run.output()
+            status = Path(f"/proc/{service.process.pid}/status").read_text()
+            return run, int(status.split("VmHWM:")[1].split()[0]) * 1024
+
+        (_, before), (run, after) = peak_after(5_000_000), peak_after(50_000_000)
+        assert after - before < 35_000_000
+        assert run.log("a").count("x") == 50_000_000
 
 
 def test_a_program_inside_a_script_gets_its_grace(service):

@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.callers import token
 from tests.support.waiting import wait_for
 
 DEPLOY = 'await step.do("deploy", lambda: change.sha, environment="production")'
@@ -210,3 +211,94 @@ def test_the_lock_and_the_approval_outlast_the_service(start):
     service.clock.skip(3600)
     first.output()
     wait_for(lambda: _states(project) == ["deployed", "deployed"])
+
+
+def test_a_rejection_holds_for_a_step_that_had_begun_before_a_restart(service):
+    project = _project(
+        service,
+        """
+        other = asyncio.create_task(step.do("other", lambda: 1))
+        try:
+            await step.do("deploy", lambda: 1 / 0, environment="production", retries=Retry(1, delay="1 day"))
+        except Rejected:
+            await step.do("tidy", lambda: 1, environment="production")
+        """,
+    )
+    run = project.push().parked().approve().until_logged("retrying").parked()
+    assert "rejected by admin" in run.do("restart", from_step="other").parked().do("reject").error()
+    assert _states(project) == ["failed", "rejected"]
+
+
+def test_an_outcome_kept_through_a_restart_opens_no_gate(service):
+    project = _project(
+        service,
+        """
+        ready = asyncio.Event()
+        async def optional():
+            await ready.wait()
+            await asyncio.gather(step.do("optional", lambda: 1 / 0, environment="production"), return_exceptions=True)
+        async def release():
+            await step.wait_for_event("go", type="go")
+            ready.set()
+        await asyncio.gather(optional(), release(), step.do("deploy", lambda: 1, environment="production"))
+        """,
+    )
+    run = project.push().parked().approve().until_step("deploy", "complete").send("go")
+    run.output()
+    run.do("restart", from_step="deploy").parked().do("restart", from_step="go").parked().send("go")
+    assert run.until_step("go", "complete").parked().step("deploy")["status"] == "waiting"
+
+
+def test_a_rollback_after_a_retry_takes_back_the_earlier_deployment(service):
+    body = 'await step.do("deploy", lambda: 1, environment="production", rollback=print)'
+    project = _project(service, f'{body}\nawait step.wait_for_event("go", type="go")\n1 / 0', required_approvals=0)
+    project.push().until_step("go", "waiting").do("terminate").do("retry").send("go").error()
+    assert _states(project) == ["rolled_back", "rolled_back"]
+
+
+def test_a_smaller_quorum_lets_in_a_run_that_has_it(service):
+    project = _project(service, required_approvals=2)
+    run = project.push().parked().approve().parked()
+    project.environment(required_approvals=1)
+    run.until("complete", seconds=10)
+
+
+def test_an_approval_counts_only_while_its_giver_is_an_approver(service):
+    project = _project(service, required_approvals=2)
+    first, second = (token(service, "operator", [project]) for _ in range(2))
+    run = project.push().parked().approve().parked()
+    project.environment(approvers=[first.name], required_approvals=1)
+    assert run.parked().get()["awaiting"][0]["approved_by"] == []
+    project.environment(approvers=[first.name, second.name], required_approvals=2)
+    assert first.post(f"{run.api}/approve").status_code == 200 and _states(project) == ["waiting"]
+    assert second.post(f"{run.api}/approve").status_code == 200
+    run.output()
+
+
+def test_a_cached_command_is_not_given_what_another_value_of_its_secret_made(service):
+    project = service.project(
+        """
+        async def length(name):
+            return (await step.run("use", ws, "echo ${#KEY}", secrets=["KEY"], inputs=["a"], environment=name)).stdout
+        return [await length("staging"), await length("production")]
+        """,
+        {"a": "1"},
+    )
+    for name in ("staging", "production"):
+        project.environment(name, required_approvals=0)
+    project.secret("KEY", "z")
+    project.secret("KEY", "xxx", environment="production")
+    assert project.push().output() == ["1\n", "3\n"]
+
+
+def test_a_deploy_that_outlasts_the_service_is_followed_whatever_the_rules_say_by_then(start):
+    service = start()
+    body = 'await step.run("deploy", ws, "echo begun; sleep 600", environment="production")'
+    project = _project(service, body, required_approvals=0)
+    run = project.push().until_logged("begun")
+    project.environment(refs=["refs/tags/v*"])
+    service.stop()
+    service.start()
+    wait_for(lambda: "taken up again" in run.log() or run.get()["error"])
+    assert run.step("deploy")["status"] == "running"
+    run.do("terminate")

@@ -222,3 +222,17 @@ def test_a_forks_submodule_gets_no_credentials_nor_what_they_fetched_nor_a_local
     host.requests.clear()
     assert "refused access" in _from_fork(project).approve().error()
     assert {login for path, login in host.requests if library.name in path} == {None}
+
+
+def test_a_run_that_wakes_after_its_token_has_expired_gets_a_fresh_one(service):
+    use = 'await step.run("use", ws, "test $GITHUB_TOKEN", github_token={"contents": "read"})'
+    project = _installed(service, f'{use}\nawait step.wait_for_event("go", type="go")\n{use}')
+    asked = {"permissions": {"contents": "read"}, "repository_ids": [service.github.repo_id(project.name)]}
+    run = project.push().until_step("go", "waiting").parked()
+    service.clock.skip(7200)
+    run.send("go").output()
+    tokens = [token for token, each in service.github.app.minted.items() if each == asked]
+    stored = b"".join(path.read_bytes() for path in service.data.glob("*.db*"))
+    assert len(tokens) == 2 and run.id.encode() in stored
+    assert not any(token.encode() in stored for token in tokens)
+    _check(run, "success", hurry=5)

@@ -133,6 +133,13 @@ def test_changed_counts_from_the_last_success(service):
     assert project.push().output() == [True, False, True]
 
 
+def test_a_dot_stands_for_the_whole_repo(service):
+    project = service.project("return [change.changed(glob) for glob in ('.', './', './src/.', './docs')]")
+    project.push().output()
+    project.commit(files={"src/a": "1"})
+    assert project.push().output() == [True, True, True, False]
+
+
 def test_changed_is_true_after_a_force_push_whose_before_is_gone(service):
     project = service.project(CHANGED)
     project.push().output()

@@ -154,3 +154,14 @@ def test_a_fork_gets_nothing_that_refs_would_allow_and_has_its_own_keys(project)
         body = f'await step.run("use", ws, "true", concurrency="key", {option})'
         assert "not allowed for a fork's pull request" in _through("a fork's main", project, body).error()
     hog.do("terminate")
+
+
+def test_a_cache_made_from_one_that_held_a_secret_is_kept_from_other_refs(project):
+    build = (
+        'return (await step.run("build", ws, "mkdir -p ~/kept; ls ~/kept; {}", caches=["~/kept"], secrets={})).stdout'
+    )
+    project.commit(build.format("echo $MAIN > ~/kept/key", ["MAIN"]))
+    project.push().output()
+    project.commit(build.format("touch ~/kept/more", []))
+    assert project.push().output() == "key\n"
+    assert _through("a fork's main", project, build.format("true", [])).output() == ""

@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from ci_service.audit import Actor
 from ci_service.ci.environments.deployments import Deployments
+from ci_service.ci.environments.rules import counted
 from ci_service.ci.environments.tables import State, deployments, environments
 from ci_service.ci.triggers.tables import holds
 from ci_service.database import Transaction
@@ -64,7 +65,7 @@ def open_requests(tx: Transaction, run_id: str, now: float) -> list[Request]:
 
 
 def _at_gate(row: sa.Row[Any]) -> Request:
-    quorum = max(row.required_approvals, 1), [verdict["actor"] for verdict in row.verdicts]
+    quorum = max(row.required_approvals, 1), counted(row.verdicts, row.approvers)
     about = row.environment, row.summary, row.approvers
     return Request("environment", row.step, f"d{row.id}", row.expires_at, row, *about, *quorum)
 
@@ -114,7 +115,7 @@ class Approvals:
         elif actor.name.lower() in map(str.lower, request.approved_by):
             raise Conflict(f"{actor.name} has approved already; it takes {request.required_approvals} approvers")
         else:
-            state = State.APPROVED if len(verdicts) >= request.required_approvals else State.WAITING
+            state = State.APPROVED if len(request.approved_by) + 1 >= request.required_approvals else State.WAITING
             self._store.change(tx, request.row.id, state=state, verdicts=verdicts)
 
 

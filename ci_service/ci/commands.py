@@ -189,6 +189,8 @@ class Commands:
             [x for x in options.inputs if isinstance(x, str)],
         )
         recipe = f"{call.recipe} {await self._tools(call)}"
+        if options.secrets and attempt.step.environment:
+            recipe += f" {await self._secrets.versions_in(attempt.step.environment, options.secrets)}"
         async with self._workspaces.reading(call.checkout, list(filter(is_tracked, call.stack))) as tracked:
             inputs = await in_thread(lambda: Inputs.find(tracked, patterns, self._workspaces.existing(earlier), recipe))
             if hit := await self._cached.restore(await self._secrets.access(), call.checkout, inputs.key):
@@ -223,7 +225,7 @@ class Commands:
         ok, layers = ending.code in options.ok_codes, [*([] if view.cache_key else view.restored), *ending.layers]
         result = CommandResult(ending.code, ok, capture.tail, ending.duration, _stdout=capture.stdout, _layers=layers)
         if ok and (options.caches or view.cache_key):
-            access = await self._secrets.access()
+            access = await self._machine.caches.with_inherited(await self._secrets.access())
             if view.saves_folders and running:
                 await (await self._folders(call)).save(access, view, ending.layers)
             if view.cache_key:

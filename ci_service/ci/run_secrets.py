@@ -21,6 +21,11 @@ class RunSecrets:
     async def values(self, names: Sequence[str], environment: str | None) -> dict[str, str]:
         return (await self._grant(names, environment)).values if names else {}
 
+    async def versions_in(self, environment: str, names: Sequence[str]) -> list[str]:
+        """There, a name may stand for another value than the repo's."""
+        grant = await self._store.grant(self._build, [], environment)
+        return sorted(version for version in grant.allowed if version.split()[0] in names)
+
     async def github_token(self, command: str, permissions: Permissions) -> dict[str, str]:
         token = await self._tokens.give(self._build, command, permissions)
         await self._grant([])

@@ -11,7 +11,7 @@ from ci_service.engine.feed import Item, note
 from ci_service.engine.lifecycle import Locked
 from ci_service.engine.protocol import Failure
 from ci_service.engine.steps import Step
-from ci_service.engine.tables import Entry, steps
+from ci_service.engine.tables import Entry, Status, steps
 
 _UNFINISHED = sa.select(steps.c.number).where(
     steps.c.run_id == sa.bindparam("run"),
@@ -39,7 +39,7 @@ def earliest(due: float | None, answers: Iterable[Answer]) -> float | None:
 
 class Gate(Protocol):
     def ask(self, tx: Transaction, step: Step) -> Answer:
-        """Asked at each wake, for the first of the steps that wait for one environment."""
+        """Asked at each wake, for the first of the steps that wait for one environment, and of those cut off in it."""
 
     async def enter(self, step: Step) -> Failure | None:
         """The last word, once the run holds the environment."""
@@ -66,13 +66,14 @@ class Gates:
         self._locks, self._feed, self._gate, self._generation = engine.locks, engine.feed, gate, generation
 
     def ask(self, tx: Transaction, run: Locked, gated: Sequence[Step]) -> dict[Step, Answer]:
-        answers: dict[str | None, Answer] = {}
-        for step in gated:
-            if step.environment not in answers:
-                answer = answers[step.environment] = self._gate.ask(tx, step) or self._hold(tx, run, step)
+        answers: dict[tuple[str | None, bool], Answer] = {}
+        questions = {step: (step.environment, step.status == Status.RUNNING) for step in gated}
+        for step, question in questions.items():
+            if question not in answers:
+                answer = answers[question] = self._gate.ask(tx, step) or self._hold(tx, run, step)
                 if isinstance(answer, Closed) and answer.news:
                     self._feed.append(tx, run.id, [Item(Entry.LOG, step.number, note(answer.news))])
-        return {step: answers[step.environment] for step in gated}
+        return {step: answers[question] for step, question in questions.items()}
 
     def leave(self, tx: Transaction, run: Locked, finished: Sequence[Step]) -> None:
         for step in finished:

@@ -74,6 +74,8 @@ class Journal:
         self._job, self._lifecycle = job, engine.lifecycle
         self._position = 0
         self._changed: dict[Step, None] = {}
+        self._from_before: set[Step] = set()
+        """Those that ended before a restart, and so left their environment then."""
         self._output: dict[Step | None, bytearray] = {}
         self._output_size = 0
         self._run_columns: dict[str, Any] = {}
@@ -138,6 +140,7 @@ class Journal:
         """Gives an outcome that was kept through a restart its place in the new order."""
         self._apply(step, {"position": self._position + 1, "carried": False})
         self._changed[step] = None
+        self._from_before.add(step)
         await self.flush()
 
     async def refresh(self, waiting: Sequence[Step]) -> None:
@@ -227,7 +230,8 @@ class Journal:
         new = [{"run_id": run_id, **step.columns()} for step in self._changed if not step.stored]
         known = [{"run": run_id, "step": step.number, **step.columns()} for step in self._changed if step.stored]
         unlocking = {step.number for step in self._changed if step.lock_key and step.finished_at is not None}
-        leaving = [copy(step) for step in self._changed if step.environment and step.finished_at is not None]
+        ended = (step for step in self._changed if step.environment and step.finished_at is not None)
+        leaving = [copy(step) for step in ended if step not in self._from_before]
         for step in self._changed:
             step.stored = True
         self._changed, self._run_columns, self._timer = {}, {}, None

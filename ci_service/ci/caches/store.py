@@ -3,7 +3,7 @@
 import os
 from collections.abc import Collection, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -55,6 +55,7 @@ _CANDIDATES = (
 )
 _THIS = entries.c.name == sa.bindparam("entry")
 _USERS = sa.select(runs.c.id, runs.c.finished_at).join(uses).where(uses.c.entry == sa.bindparam("entry"))
+_MARKS = sa.select(entries.c.secrets).join(uses).where(uses.c.run_id == sa.bindparam("run"))
 _BLOCK = 512
 
 
@@ -90,6 +91,11 @@ class CacheStore:
             return None
 
         return await self._engine.database.write(take)
+
+    async def with_inherited(self, access: Access) -> Access:
+        """A secret that an entry may hold has reached the run that used it, as if it had been given."""
+        rows = await self._engine.database.rows(_MARKS, {"run": access.build.run_id})
+        return replace(access, given_secrets=set(access.given_secrets).union(*(row.secrets for row in rows)))
 
     def link(self, name: str, layer: str) -> str:
         """Makes the entry a layer of a run, whatever its size. It blocks."""

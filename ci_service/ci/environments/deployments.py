@@ -30,6 +30,12 @@ def deployed(tx: Transaction, repo_id: int, environment: str) -> sa.Row[Any] | N
     return tx.execute(_DEPLOYED.filter_by(repo_id=repo_id, environment=environment)).first()
 
 
+def current_at(tx: Transaction, like: sa.Row[Any], time: float | None) -> sa.Row[Any] | None:
+    """The deployment that the same run had to the same environment by then."""
+    query = sa.select(deployments).filter_by(run_id=like.run_id, environment=like.environment)
+    return tx.execute(query.where(deployments.c.created_at <= time).order_by(deployments.c.id.desc())).first()
+
+
 def history(
     tx: Transaction, repo_id: int, environment: str | None, before: int | None, limit: int
 ) -> list[sa.Row[Any]]:

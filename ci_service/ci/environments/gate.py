@@ -5,8 +5,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.ci.builds import BuildRecord
-from ci_service.ci.environments.deployments import Deployments, deployed, open_deployments
-from ci_service.ci.environments.rules import find_environment
+from ci_service.ci.environments.deployments import Deployments, current_at, deployed, open_deployments
+from ci_service.ci.environments.rules import counted, find_environment
 from ci_service.ci.environments.tables import State, deployments
 from ci_service.ci.refs import why_not
 from ci_service.database import Transaction
@@ -28,16 +28,22 @@ class EnvironmentGate:
         self._database, self._clock = engine.database, engine.clock
 
     def ask(self, tx: Transaction, step: Step) -> Answer:
-        name = str(step.environment)
+        name, deployment = str(step.environment), self._open(tx, step)
+        if step.status == Status.RUNNING and deployment and deployment.state in (State.DEPLOYING, State.FAILED):
+            return None  # Its command has outlasted the service. Refusing it now would not stop it.
         try:
             rules = find_environment(tx, self._build.repo.id, name)
         except NotFound as error:
             return Failure("NonRetryableError", str(error))
         if reason := why_not(rules.refs, self._build):
             return Failure("NonRetryableError", f"the environment {name!r} is {reason}")
-        if (deployment := self._open(tx, step)) is None:
+        if deployment is None:
             return self._request(tx, step, rules)
         if deployment.state == State.WAITING:
+            # The quorum may have been lowered.
+            if len(counted(deployment.verdicts, rules.approvers)) >= max(rules.required_approvals, 1):
+                self._store.change(tx, deployment.id, state=State.APPROVED)
+                return None
             if self._clock.now() < deployment.expires_at:
                 return Closed(deployment.expires_at)
             self._store.finish(tx, deployment.id, State.EXPIRED)
@@ -76,7 +82,8 @@ class EnvironmentGate:
     def leave(self, tx: Transaction, step: Step, *, is_last: bool) -> None:
         if (deployment := self._open(tx, step)) is None:
             return
-        if step.attempts == 0:
+        # A step that is kept through a restart has attempts, though this deployment may not have begun.
+        if step.attempts == 0 or deployment.started_at is None:
             if is_last and deployment.state == State.WAITING:  # What the approvers were shown no longer applies.
                 self._store.close(tx, deployment)
             elif is_last and deployment.state == State.DEPLOYING:
@@ -85,6 +92,9 @@ class EnvironmentGate:
             self._store.finish(tx, deployment.id, State.FAILED)
         elif step.undoes is not None:
             self._store.finish(tx, deployment.id, State.ROLLED_BACK)
+            undone = current_at(tx, deployment, step.parents[0].finished_at)
+            if undone and undone.state == State.DEPLOYED:  # It was made before a retry.
+                self._store.finish(tx, undone.id, State.ROLLED_BACK)
         elif is_last and deployment.state == State.DEPLOYING:
             self._store.finish(tx, deployment.id, State.DEPLOYED)
 

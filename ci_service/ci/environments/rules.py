@@ -38,6 +38,12 @@ def find_environment(tx: Transaction, repo_id: int, name: str) -> sa.Row[Any]:
     return row
 
 
+def counted(verdicts: list[dict[str, Any]], approvers: list[str]) -> list[str]:
+    """Who gave these approvals, but for those who have been taken off the list since."""
+    listed, names = set(map(str.lower, approvers)), [verdict["actor"] for verdict in verdicts]
+    return [name for name in names if not listed or listed & {name.lower(), name.lower().removeprefix("@")}]
+
+
 def environments_of(tx: Transaction, repo_id: int) -> list[sa.Row[Any]]:
     return list(tx.execute(_OF_REPO, {"repo": repo_id}))
 
