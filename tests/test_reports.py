@@ -118,3 +118,11 @@ def test_an_unreadable_answer_does_not_stop_later_statuses(service):
     odd.push().output()
     fine.push()
     _status(fine, "Passed")
+
+
+def test_a_tags_status_goes_to_its_commit(service):
+    project = service.project("pass")
+    project.git("tag", "--annotate", "--message=One", "v1")
+    project.send("push", project.push_payload("refs/tags/v1") | {"head_commit": None})
+    assert _status(project, "Passed")["context"] == "dynwf/tag"
+    assert {status["sha"] for status in service.github.statuses_of(project.name)} == {project.sha}

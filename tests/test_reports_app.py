@@ -140,6 +140,16 @@ def test_writing_takes_a_rule_for_the_ref_and_its_caches_stay_there(service):
     assert [service.http.delete(f"{rules}/release").status_code for _ in range(2)] == [204, 404]
 
 
+def test_a_rule_for_an_environment_holds_only_behind_its_gate(service):
+    body = 'for where in ("production", None):\n    await step.run(f"in {where}", ws, "true", environment=where, github_token={"contents": "write"})'
+    project = _installed(service, body)
+    project.environment(required_approvals=1)
+    rule = {"permissions": {"contents": "write"}, "environment": "production"}
+    service.http.put(f"{project.api}/github-token-rules/release", json=rule).raise_for_status()
+    run = project.push().parked().approve()
+    assert "may not write contents" in run.error() and run.step("in production")["status"] == "complete"
+
+
 @pytest.mark.parametrize(("asked", "error"), [("{}", "github_token"), ('{"packages": "read"}', "not granted")])
 def test_a_token_that_cannot_be_had_fails_its_step(service, asked, error):
     assert error in _installed(service, f'await step.run("use", ws, "true", github_token={asked})').push().error()

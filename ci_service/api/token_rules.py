@@ -15,18 +15,20 @@ router = APIRouter(prefix="/api/v1/repos/{owner}/{name}/github-token-rules", tag
 class NewTokenRule(Body):
     permissions: Permissions
     refs: list[Text] | None = None
+    environment: Text | None = None
 
 
 class TokenRuleView(View):
     name: str
     permissions: dict[str, str]
     refs: list[str] | None
+    environment: str | None
     updated_at: datetime
 
 
 @router.put("/{rule}", status_code=204)
 async def put_token_rule(repo: RepoName, rule: str, body: NewTokenRule, service: TheService) -> None:
-    await service.reporting.token_rules.put(repo, rule, body.permissions, body.refs)
+    await service.reporting.token_rules.put(repo, rule, body.permissions, body.refs, body.environment)
 
 
 @router.get("")

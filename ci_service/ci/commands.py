@@ -204,9 +204,10 @@ class Commands:
             return await self._finish(call, view, await self._start(call, view, {}))
 
     async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
-        secrets = await self._secrets.values(call.options.secrets, call.attempt.step.environment)
+        environment = call.attempt.step.environment
+        secrets = await self._secrets.values(call.options.secrets, environment)
         if call.options.github_token:
-            secrets |= await self._secrets.github_token(call.name, call.options.github_token)
+            secrets |= await self._secrets.github_token(call.name, call.options.github_token, environment)
         view.masks, view.saves_folders = sorted(self._secrets.versions), call.carries
         if secrets:
             await call.attempt.mark_unsafe(call.name)

@@ -21,8 +21,8 @@ class RunSecrets:
     async def values(self, names: Sequence[str], environment: str | None) -> dict[str, str]:
         return (await self._grant(names, environment)).values if names else {}
 
-    async def github_token(self, command: str, permissions: Permissions) -> dict[str, str]:
-        token = await self._tokens.give(self._build, command, permissions)
+    async def github_token(self, command: str, permissions: Permissions, environment: str | None) -> dict[str, str]:
+        token = await self._tokens.give(self._build, command, permissions, environment)
         await self._grant([])
         return {VARIABLE: token}
 

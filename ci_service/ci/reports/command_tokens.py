@@ -24,17 +24,17 @@ class CommandTokens:
         self._database, self._outbox, self._forges, self._vault, self._rules = database, outbox, forges, vault, rules
         outbox.register("revocation", self._revoke)
 
-    async def give(self, build: BuildRecord, command: str, asked: Permissions) -> str:
+    async def give(self, build: BuildRecord, command: str, asked: Permissions, environment: str | None) -> str:
         if build.from_fork:
             raise Invalid("a fork's pull request gets no `github_token`")
         if (repo := self._forges.installed(build.repo)) is None:
             raise Invalid(f"`github_token` needs the GitHub App, and it is not installed on {build.repo.name}")
         permissions = spelled(asked)
         writes = {name for name, level in permissions.items() if level != _READ}
-        if refused := writes - await self._rules.writable(build):
+        if refused := writes - await self._rules.writable(build, environment):
             raise Invalid(
-                f"`github_token` may not write {', '.join(sorted(refused))} for {build.ref}; an admin can allow it "
-                f"with PUT /api/v1/repos/{build.repo.name}/github-token-rules/NAME"
+                f"`github_token` may not write {', '.join(sorted(refused))} for {build.ref} in this step; an admin "
+                f"can allow it with PUT /api/v1/repos/{build.repo.name}/github-token-rules/NAME"
             )
         try:
             token = (await repo.github.mint(repo.installation_id, repo.id_or_name, permissions)).token

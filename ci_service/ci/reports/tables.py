@@ -47,7 +47,8 @@ class TokenRuleRow(SQLModel, table=True):
 
     repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")
     name: str = Field(primary_key=True)
-    refs: list[str] | None = Field(sa_type=sa.JSON, description="None means the default branch alone.")
+    refs: list[str] | None = Field(sa_type=sa.JSON, description="None means the default branch, or the environment's.")
+    environment: str | None = Field(description="If set, only steps that have passed its gate may.")
     permissions: dict[str, str] = Field(sa_type=sa.JSON)
     updated_at: float
 

@@ -6,6 +6,7 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from ci_service.ci.builds import BuildRecord
+from ci_service.ci.environments.rules import check_environment_name
 from ci_service.ci.refs import check_refs, why_not
 from ci_service.ci.reports.subscriptions import check_name
 from ci_service.ci.reports.tables import token_rules
@@ -32,14 +33,20 @@ class TokenRules:
     def __init__(self, database: Database, clock: Clock) -> None:
         self._database, self._clock = database, clock
 
-    async def put(self, repo_name: str, name: str, permissions: Permissions, refs: list[str] | None) -> None:
+    async def put(
+        self, repo_name: str, name: str, permissions: Permissions, refs: list[str] | None, environment: str | None
+    ) -> None:
         check_name(name)
         check_refs(refs)
+        if environment is not None:
+            check_environment_name(environment)
         row = {"name": name, "refs": refs, "permissions": spelled(permissions), "updated_at": self._clock.now()}
 
         def store(tx: Transaction) -> None:
             _delete(tx, repo_name, name)
-            tx.execute(token_rules.insert(), {**row, "repo_id": find_repo(tx, repo_name).id})
+            tx.execute(
+                token_rules.insert(), {**row, "environment": environment, "repo_id": find_repo(tx, repo_name).id}
+            )
 
         await self._database.write(store)
 
@@ -50,13 +57,16 @@ class TokenRules:
         if not await self._database.write(lambda tx: _delete(tx, repo_name, name)):
             raise NotFound(f"the repo has no rule {name!r:.200}")
 
-    async def writable(self, build: BuildRecord) -> set[str]:
-        rules = [
-            rule
-            for rule in await self._database.rows(_OF_REPO, {"repo": build.repo.id})
-            if not why_not(rule.refs, build)
-        ]
-        return {name for rule in rules for name, level in rule.permissions.items() if level == "write"}
+    async def writable(self, build: BuildRecord, environment: str | None = None) -> set[str]:
+        """Pass only an environment whose gate the step is through."""
+        rules = await self._database.rows(_OF_REPO, {"repo": build.repo.id})
+        granted = [rule.permissions for rule in rules if _applies(rule, build, environment)]
+        return {name for permissions in granted for name, level in permissions.items() if level == "write"}
+
+
+def _applies(rule: sa.Row[Any], build: BuildRecord, environment: str | None) -> bool:
+    refs = ["**"] if rule.environment and rule.refs is None else rule.refs  # The gate has checked the ref.
+    return rule.environment in (None, environment) and not why_not(refs, build)
 
 
 def _delete(tx: Transaction, repo_name: str, name: str) -> int:
