@@ -5,6 +5,7 @@ from fastapi import FastAPI, HTTPException
 from ci_service.api import (
     audit_log,
     environments,
+    github_app,
     login,
     notifications,
     outputs,
@@ -43,6 +44,7 @@ def create_app(service: Service) -> FastAPI:
         registries.router,
         token_rules.router,
         notifications.router,
+        github_app.router,
         tokens.router,
         login.router,
         audit_log.router,

@@ -21,6 +21,7 @@ from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
 from ci_service.ci.registries import Registries
+from ci_service.ci.repo_identities import Identities
 from ci_service.ci.reports.reporting import Reporting
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
@@ -36,7 +37,7 @@ from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_wor
 from ci_service.engine.core import Engine
 from ci_service.engine.slots import FairSlots
 from ci_service.forges.forges import Forges
-from ci_service.intake.receiving import Intake
+from ci_service.intake.parts import Intake
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.sandboxes.docker.backend import Docker
@@ -125,9 +126,16 @@ async def open_service(
         hosting = Hosting(platform, tenants)
 
         async def load_runner(context: LoadContext) -> Runner:
-            return pipelines if "repo" in context.metadata else await hosting.load_runner(context)
+            if "repo" not in context.metadata:
+                return await hosting.load_runner(context)
+            await intake.receiver.rush.give_way()
+            return pipelines
 
+        approvals, identities = Approvals(engine, deployments), Identities(engine, repos, forges)
+        intake = Intake(engine, vault, repos, forges, identities, triggers, approvals)
+        await intake.load()
         loops = (
+            intake.run(),
             reporting.run(),
             schedules.run(),
             executions.clear_away(),
@@ -146,10 +154,10 @@ async def open_service(
             engine,
             repos,
             secrets,
-            ManualRuns(engine, repos, workspaces, origins, sources, triggers),
+            ManualRuns(engine, repos, workspaces, origins, sources, triggers, identities),
             Environments(engine),
-            Intake(database, repos, triggers),
-            Approvals(engine, deployments),
+            intake,
+            approvals,
             deployments,
             tenants,
             hosting,
