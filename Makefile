@@ -17,9 +17,7 @@ lint: setup
 
 bench:
 	@scripts/setup test
-	$(BIN)/python -m benchmarks.ci $(ARGS)
-	$(BIN)/python -m benchmarks.engine $(ARGS)
-	PATH="$(CURDIR)/.tools/pnpm/node_modules/.bin:$$PATH" $(BIN)/python -m benchmarks.heavy $(ARGS)
+	PATH="$(CURDIR)/.tools/pnpm/node_modules/.bin:$$PATH" $(BIN)/python -m benchmarks $(ARGS)
 
 setup:
 	@scripts/setup

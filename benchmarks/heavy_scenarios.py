@@ -1,4 +1,4 @@
-"""What `benchmarks.heavy` measures. Each scenario checks that the work was really done."""
+"""Heavy jobs, beside the plain way. Each scenario checks that the work was really done."""
 
 import secrets
 import shlex

@@ -37,7 +37,13 @@ class Change:
     after: float
 
 
-Row = Timing | Rate | Size | Change
+@dataclass(frozen=True)
+class Count:
+    label: str
+    count: int
+
+
+Row = Timing | Rate | Size | Change | Count
 
 
 def p90(samples: Sequence[float]) -> float:
@@ -45,22 +51,27 @@ def p90(samples: Sequence[float]) -> float:
     return sorted(samples)[math.ceil(len(samples) * 9 / 10) - 1]
 
 
-def table(sections: Sequence[Sequence[Row]], *, peers: Sequence[str], caption: str) -> Table:
+def table(rows: Sequence[Row], caption: str) -> Table:
+    systems = {
+        name: None for row in rows for field in vars(row).values() if isinstance(field, Mapping) for name in field
+    }
+    peers = [name for name in systems if name != "dynwf"]
     result = Table("", box=box.SIMPLE_HEAD, caption=caption, caption_justify="left")
     headings = ["dynwf\nmedian", "dynwf\np90"]
     for peer in peers:
         headings += [f"{peer}\nmedian", f"{peer}\np90", f"{peer}\nratio"]
     for heading in headings:
         result.add_column(heading, justify="right", no_wrap=True)
-    for rows in sections:
-        for row in rows:
-            result.add_row(row.label, *_cells(row, peers), end_section=row is rows[-1])
+    for row in rows:
+        result.add_row(row.label, *_cells(row, peers))
     return result
 
 
 def _cells(row: Row, peers: Sequence[str]) -> list[str]:
     if isinstance(row, Change):
         return [f"{row.before} → {row.after}"]
+    if isinstance(row, Count):
+        return [str(row.count)]
     if isinstance(row, Rate):
         # As seconds for each, so that the p90 and the ratio mean the same in every row.
         costs: Mapping[str, Sequence[float]] = {

@@ -361,6 +361,7 @@ def upgrade() -> None:
         sa.Column("repo_id", sa.Integer(), nullable=False),
         sa.Column("name", sa.String(), nullable=False),
         sa.Column("refs", sa.JSON(), nullable=True),
+        sa.Column("environment", sa.String(), nullable=True),
         sa.Column("permissions", sa.JSON(), nullable=False),
         sa.Column("updated_at", sa.Float(), nullable=False),
         sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
