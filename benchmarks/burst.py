@@ -1,24 +1,22 @@
-"""A burst of webhooks: `python -m benchmarks.burst [--count N] [--senders N]`."""
+"""A burst of webhooks."""
 
 import asyncio
 import json
 import statistics
-import tempfile
 import time
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
 
-import typer
-
+from benchmarks.bench import Bench
 from benchmarks.dynwf_service import Dynwf, pipeline, start_dynwf
 from benchmarks.repos import Repo
 from benchmarks.server import HOST, checked
+from benchmarks.table import Row, Timing
 from benchmarks.waiting import BenchmarkError
 from ci_service.forges.deliveries import sign
 
-SECRET = "benchmark"
+SECRET, COUNT, SENDERS = "benchmark", 1000, 20
 
 
 def requests(repo: Repo, count: int) -> list[bytes]:
@@ -55,7 +53,7 @@ async def send(port: int, pending: Iterator[bytes]) -> list[tuple[float, str]]:
     return answers
 
 
-async def burst(port: int, made: list[bytes], senders: int) -> list[tuple[float, str]]:
+async def send_all(port: int, made: list[bytes], senders: int) -> list[tuple[float, str]]:
     pending = iter(made)
     return [each for sent in await asyncio.gather(*(send(port, pending) for _ in range(senders))) for each in sent]
 
@@ -69,27 +67,26 @@ def stored_runs(service: Dynwf, repo: Repo) -> list[str]:
     return ids
 
 
-def main(
-    count: Annotated[int, typer.Option(min=2, help="Webhooks in the burst.")] = 1000,
-    senders: Annotated[int, typer.Option(min=1, help="Connections, each sending as fast as it is answered.")] = 20,
-) -> None:
-    """Time the acknowledgements while the runs start, then redeliver everything and count the runs."""
-    with tempfile.TemporaryDirectory(prefix="dynwf-bench-") as home, start_dynwf(Path(home)) as service:
-        repo = Repo(Path(home), "burst", files=20, pipeline=pipeline({"test": ["true"]}))
+def burst(bench: Bench) -> list[Row]:
+    """Acknowledgements while the runs start. Then all are delivered again, and none may be lost or doubled."""
+    rounds = [_one_burst(bench, bench.home / str(number)) for number in range(bench.rounds)]
+    p99s = [statistics.quantiles(times, n=100, method="inclusive")[-1] for times in rounds]
+    label = f"{COUNT:,} webhooks from {SENDERS} senders"
+    return [
+        Timing(f"{label}: each", {"dynwf": [seconds for times in rounds for seconds in times]}),
+        Timing(f"{label}: a burst's p99", {"dynwf": p99s}),
+    ]
+
+
+def _one_burst(bench: Bench, home: Path) -> list[float]:
+    with start_dynwf(home) as service:
+        repo = Repo(home, "burst", files=20, pipeline=pipeline({"test": ["true"]}))
         body = {"name": repo.name, "clone_url": str(repo.path), "webhook_secret": SECRET}
         checked(service.http.post("/api/v1/repos", json=body))
-        made, port = requests(repo, count), service.http.base_url.port or 80
-        first, again = (asyncio.run(burst(port, made, senders)) for _ in range(2))
+        made, port = requests(repo, COUNT), service.http.base_url.port or 80
+        bench.machine.settle()
+        first, again = (asyncio.run(send_all(port, made, SENDERS)) for _ in range(2))
         named = [sorted(run for _, run in answers) for answers in (first, again)]
         if not named[0] == named[1] == sorted(stored_runs(service, repo)):
             raise BenchmarkError("A webhook was lost or doubled.")
-    times = [seconds * 1000 for seconds, _ in first]
-    p99 = statistics.quantiles(times, n=100, method="inclusive")[-1]
-    typer.echo(
-        f"{count} webhooks from {senders} senders: median {statistics.median(times):.1f} ms, "
-        f"p99 {p99:.1f} ms, slowest {max(times):.1f} ms; none lost or doubled."
-    )
-
-
-if __name__ == "__main__":
-    typer.run(main)
+    return [seconds for seconds, _ in first]

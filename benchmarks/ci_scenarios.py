@@ -1,4 +1,4 @@
-"""What `benchmarks.ci` measures. Each scenario starts its own services, so none inherits another's state."""
+"""From a webhook to a deploy. Each scenario starts its own services, so none inherits another's state."""
 
 import math
 import os

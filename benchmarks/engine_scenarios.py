@@ -1,4 +1,4 @@
-"""What `benchmarks.engine` measures. Each scenario starts its own services, so none inherits another's state."""
+"""The engine, beside Cloudflare's and DBOS. Each scenario starts its own services, so none inherits another's state."""
 
 import secrets
 import time

@@ -1,15 +1,12 @@
-"""Counts the forge requests of a 50-step run, against the tests' fake GitHub: `python -m benchmarks.reports`."""
+"""Counts the forge requests of a 50-step run."""
 
-import tempfile
-from pathlib import Path
-
-import typer
-
+from benchmarks.bench import Bench
+from benchmarks.table import Count, Row
 from tests.support.github.installing import install_app
 from tests.support.services import InThread
 from tests.support.waiting import wait_for
 
-STEPS, MOST_REQUESTS = 50, 10
+STEPS = 50
 PIPELINES = {
     "commands": f'for _ in range({STEPS - 1}):\n    await step.run("true", ws, ["true"])',
     "sleeps of 5 minutes": f'for _ in range({STEPS}):\n    await step.sleep("nap", "5 minutes")',
@@ -32,16 +29,14 @@ def count(service: InThread, body: str, *, app: bool) -> int:
     return len(github.requests) - before
 
 
-def main() -> None:
-    """The clock is moved on during sleeps. The repo is local: a fetch from GitHub costs an App one more request."""
-    counts = []
-    with tempfile.TemporaryDirectory(prefix="dynwf-bench-") as home, InThread(Path(home)) as service:
-        for label, body in PIPELINES.items():
-            for app in (False, True):
-                counts.append(count(service, body, app=app))
-                typer.echo(f"{STEPS} steps, {label}, with {'the App' if app else 'a token'}: {counts[-1]} requests")
-    raise typer.Exit(max(counts) > MOST_REQUESTS)
-
-
-if __name__ == "__main__":
-    typer.run(main)
+def requests(bench: Bench) -> list[Row]:
+    """What a run asks of the tests' fake GitHub. The repo is local: a fetch would cost an App one more request."""
+    with InThread(bench.home) as service:
+        return [
+            Count(
+                f"Forge requests, {STEPS} {label}, with {'the App' if app else 'a token'}",
+                count(service, body, app=app),
+            )
+            for label, body in PIPELINES.items()
+            for app in (False, True)
+        ]

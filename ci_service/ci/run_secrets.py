@@ -26,8 +26,8 @@ class RunSecrets:
         grant = await self._store.grant(self._build, [], environment)
         return sorted(version for version in grant.allowed if version.split()[0] in names)
 
-    async def github_token(self, command: str, permissions: Permissions) -> dict[str, str]:
-        token = await self._tokens.give(self._build, command, permissions)
+    async def github_token(self, command: str, permissions: Permissions, environment: str | None) -> dict[str, str]:
+        token = await self._tokens.give(self._build, command, permissions, environment)
         await self._grant([])
         return {VARIABLE: token}
 

@@ -1,0 +1,33 @@
+"""`python -m benchmarks [SCENARIO]... [--rounds N]`."""
+
+from typing import Annotated
+
+import typer
+
+from benchmarks import burst, ci_scenarios, engine_scenarios, heavy_scenarios, reports
+from benchmarks.bench import Scenario, report
+
+DEFAULT_ROUNDS: dict[Scenario, int] = {
+    **dict.fromkeys((ci_scenarios.builds, ci_scenarios.parking, ci_scenarios.deploys, ci_scenarios.reads), 20),
+    burst.burst: 3,
+    reports.requests: 1,
+    **dict.fromkeys((engine_scenarios.steps, engine_scenarios.tenants, engine_scenarios.throughput), 3),
+    **dict.fromkeys((engine_scenarios.scale, engine_scenarios.waking), 3),
+    **dict.fromkeys((heavy_scenarios.cache, heavy_scenarios.pnpm, heavy_scenarios.forks), 3),
+    **dict.fromkeys((heavy_scenarios.docker, heavy_scenarios.logs), 3),
+}
+BY_NAME = {scenario.__name__: scenario for scenario in DEFAULT_ROUNDS}
+
+
+def main(
+    scenarios: Annotated[list[str] | None, typer.Argument(help=f"By default all: {', '.join(BY_NAME)}.")] = None,
+    rounds: Annotated[int | None, typer.Option(min=1, max=500, help="Timed rounds for each figure.")] = None,
+) -> None:
+    """Measure dynwf beside its peers on the same work. Data goes under TMPDIR, and takes up to 3 GB."""
+    for name in set(scenarios or ()) - set(BY_NAME):
+        raise typer.BadParameter(f"there is no scenario {name!r}; there are {', '.join(BY_NAME)}")
+    for name in scenarios or BY_NAME:
+        report(BY_NAME[name], rounds or DEFAULT_ROUNDS[BY_NAME[name]])
+
+
+typer.run(main)
