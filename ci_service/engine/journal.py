@@ -13,6 +13,7 @@ from ci_service.engine.events import consume_next
 from ci_service.engine.feed import Item, note, step_item
 from ci_service.engine.gates import Answer, Closed, Gate, Gates, earliest
 from ci_service.engine.lifecycle import Locked
+from ci_service.engine.protocol import RunFailed
 from ci_service.engine.steps import Outcome, Step
 from ci_service.engine.tables import ENDED, Entry, Status, runs, steps
 from ci_service.engine.wake import Job
@@ -182,12 +183,18 @@ class Journal:
         return found
 
     async def park_until(self, when: Callable[[Transaction], float | None]) -> bool:
-        def park(tx: Transaction, run: Locked) -> bool:
-            if (wake_at := when(tx)) is not None:
+        def park(tx: Transaction, run: Locked) -> bool | RunFailed:
+            try:
+                wake_at = when(tx)
+            except RunFailed as failure:  # Raised here, it would also fail the write that ends the run.
+                return failure
+            if wake_at is not None:
                 self._lifecycle.move(tx, run, Status.WAITING, wake_at=wake_at)
             return wake_at is not None
 
-        return await self._commit(park)
+        if isinstance(parked := await self._commit(park), RunFailed):
+            raise parked
+        return parked
 
     async def move(self, status: Status, **columns: Any) -> None:
         def move(tx: Transaction, run: Locked) -> None:
