@@ -25,11 +25,13 @@ class Check:
         self._repo, self._letter, self._progress = repo, letter, letter.progress
         self._name, self._sha, self._url = name, sha, url
 
-    async def show(self, standing: Standing, details: Details, now: float) -> float | None:
-        """Returns when to look again."""
+    async def show(self, standing: Standing, details: Details, now: float, *, is_overtaken: bool) -> float | None:
+        """Returns when to look again. An overtaken run only ends its open check: a new one would hide a newer run's."""
         progress, fields = self._progress, check_fields(standing, details)
         if progress.get("unsure"):
             await self._find_out()
+        if is_overtaken and not progress.get("open"):
+            return None
         running = standing.phase == Phase.RUNNING
         generation = progress.get("generation") if details.generation is None else details.generation
         shown = [generation, standing.phase, standing.text, *(request.ticket for request in details.requests[:1])]

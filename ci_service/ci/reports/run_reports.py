@@ -88,9 +88,8 @@ class RunReports:
         name, standing, progress = letter.facts["name"], report.standing, letter.progress
         # A pending status must be ended by a status, even if the App has been installed since.
         if (app := self._forges.installed(report.repo)) and "status" not in progress:
-            if report.is_overtaken and not progress:
-                return None
-            return await Check(app, letter, name, report.sha, url).show(standing, report.details, now)
+            check = Check(app, letter, name, report.sha, url)
+            return await check.show(standing, report.details, now, is_overtaken=report.is_overtaken)
         wanted: list[Any] = [_STATES[standing.phase], standing.text]
         if (forge := self._forges.of(report.repo)) and progress.get("status") != wanted and not report.is_overtaken:
             progress["status"] = None  # It may arrive though its answer is lost.
