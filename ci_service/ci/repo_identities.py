@@ -73,17 +73,26 @@ class Identities:
 
         Returns the repo to build, whose URL may have followed a rename. A forge that cannot say blocks nothing.
         """
-        if await self._is_astray(repo):
+        if await self._is_astray(repo, self.names.in_clone_url(repo)):
             with suppress(PassingFault, Refusal, TimeoutError):
                 await asyncio.wait_for(self._check(repo.id), _PATIENCE)
             now = await self._database.read(lambda tx: repo_by_id(tx, repo.id))
-            if now is None or now.clone_url == repo.clone_url or await self._is_astray(now):
+            if (
+                now is None
+                or now.clone_url == repo.clone_url
+                or await self._is_astray(now, self.names.in_clone_url(now))
+            ):
                 raise Conflict(f"{repo.clone_url} now leads to another repo than {repo.name}, id {repo.forge_id}")
             return now
         return repo
 
-    async def _is_astray(self, repo: Repo) -> bool:
-        name = self.names.in_clone_url(repo)
+    async def check_unattended(self, repo: Repo) -> None:
+        """Before a run that nobody asked for: raises `Conflict` if its fetch or reports would go to another repo."""
+        repo = await self.check_origin(repo)
+        if repo.name != self.names.in_clone_url(repo) and await self._is_astray(repo, repo.name):
+            raise Conflict(f"the name {repo.name} now belongs to another repo than id {repo.forge_id}")
+
+    async def _is_astray(self, repo: Repo, name: str | None) -> bool:
         if name is None or repo.forge_id is None:
             return False
         with suppress(PassingFault, Refusal, TimeoutError):

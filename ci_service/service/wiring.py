@@ -99,7 +99,8 @@ async def open_service(
         for listener in (deployments.on_transition, holds.on_transition, superseding.on_transition):
             engine.lifecycle.listen(listener)
         sources, triggers = Sources(platform, workspaces), Triggers(platform, holds, superseding)
-        schedules = Schedules(engine, triggers)
+        identities = Identities(engine, repos, forges)
+        schedules = Schedules(engine, triggers, identities)
         admission = Admission(database, sources, holds, superseding, schedules)
         reporting = Reporting(engine, forges, vault, deployments)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
@@ -131,7 +132,7 @@ async def open_service(
             await intake.receiver.rush.give_way()
             return pipelines
 
-        approvals, identities = Approvals(engine, deployments), Identities(engine, repos, forges)
+        approvals = Approvals(engine, deployments)
         intake = Intake(engine, vault, repos, forges, identities, triggers, approvals)
         await intake.load()
         loops = (

@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.ci.builds import BuildRecord
+from ci_service.ci.repo_identities import Identities
 from ci_service.ci.repo_tables import repos
 from ci_service.ci.repos import Repo
 from ci_service.ci.triggers.cron import Cron
@@ -16,6 +17,7 @@ from ci_service.ci.triggers.starting import Triggers
 from ci_service.ci.triggers.tables import schedules
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
+from ci_service.errors import Conflict
 from ci_service.forges.events import Build
 from ci_service.threads import in_thread
 from ci_service.workspaces.history import History
@@ -33,9 +35,9 @@ def schedules_of(tx: Transaction, repo_id: int) -> list[sa.Row[Any]]:
 
 
 class Schedules:
-    def __init__(self, engine: Engine, triggers: Triggers) -> None:
+    def __init__(self, engine: Engine, triggers: Triggers, identities: Identities) -> None:
         self._database, self._clock, self._triggers = engine.database, engine.clock, triggers
-        self._changed = asyncio.Event()
+        self._identities, self._changed = identities, asyncio.Event()
 
     async def follow(self, build: BuildRecord, declared: Mapping[str, Cron] | None, history: History) -> None:
         """Takes over this commit's, unless a newer one is known. With None, for a broken file, the old ones stay."""
@@ -63,7 +65,7 @@ class Schedules:
             try:
                 [(next_at,)] = await self._database.rows(_NEXT)
                 if next_at is not None and next_at <= self._clock.now():
-                    await self._database.write(self._fire)
+                    await self._start_due()
                 else:
                     await self._clock.wait(self._changed, next_at)
             except sa.exc.SQLAlchemyError:
@@ -81,13 +83,30 @@ class Schedules:
             tx.execute(schedules.insert(), what | when)
         tx.on_commit(self._changed.set)
 
-    def _fire(self, tx: Transaction) -> None:
-        """Once for each schedule, however many of its times have passed."""
+    async def _start_due(self) -> None:
+        due = sa.select(schedules.c.repo_id).where(schedules.c.next_at <= self._clock.now())
+        rows = await self._database.rows(sa.select(repos).where(repos.c.id.in_(due)).limit(20))
+        answers = await asyncio.gather(*(self._is_itself(Repo.from_row(row)) for row in rows))
+        may_start = {row.id: answer for row, answer in zip(rows, answers, strict=True)}
+        await self._database.write(lambda tx: self._fire(tx, may_start))
+
+    async def _is_itself(self, repo: Repo) -> bool:
+        try:
+            await self._identities.check_unattended(repo)
+        except Conflict as error:
+            logger.warning("left out a scheduled run: %s", error)
+            return False
+        return True
+
+    def _fire(self, tx: Transaction, may_start: Mapping[int, bool]) -> None:
+        """Once for each schedule of these repos, however many of its times have passed."""
         now = self._clock.now()
-        for row in tx.execute(sa.select(schedules).where(schedules.c.next_at <= now).limit(20).with_for_update()).all():
+        due = sa.select(schedules).where(schedules.c.next_at <= now, schedules.c.repo_id.in_(list(may_start)))
+        for row in tx.execute(due.with_for_update()).all():
             repo = Repo.from_row(tx.execute(sa.select(repos).filter_by(id=row.repo_id)).one())
             ref = f"refs/heads/{row.branch}"
             change = Change("schedule", repo.name, row.sha, ref, row.branch, actor="schedule", schedule=row.name)
-            self._triggers.start(tx, repo, Build(change, f"schedule {row.name} {row.next_at}", happened_at=now))
+            if may_start[repo.id]:
+                self._triggers.start(tx, repo, Build(change, f"schedule {row.name} {row.next_at}", happened_at=now))
             this = schedules.update().filter_by(repo_id=repo.id, name=row.name)
             tx.execute(this, {"next_at": Cron(row.cron, row.timezone).after(now)})
