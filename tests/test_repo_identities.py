@@ -91,9 +91,32 @@ def test_a_repo_is_added_during_an_outage_and_learns_its_id_from_a_delivery(serv
     assert add(service, name, f"{WEB}/{name}.git").json()["forge_id"] is None
     assert ping(service, name, None).status_code == ping(service, name, 77).status_code == 202
     assert repo(service, name)["forge_id"] == 77
-    assert ping(service, name, None).status_code == ping(service, name, 78).status_code == 401
+    assert ping(service, name, 78).status_code == 401
     assert "repo 78" in log(service, name)[0]["reason"]
     service.http.delete(f"/api/v1/repos/{name}").raise_for_status()
+
+
+def test_a_hand_written_payload_needs_no_id_but_the_name_and_its_secret(service):
+    project, (other, _) = service.project("pass"), hosted(service, secret="another")
+    project.push()
+    assert project.send("push", about(project.push_payload(), project.name, None)).output() is None
+    assert repo(service, project.name)["forge_id"] == service.github.repo_id(project.name)
+    renamed = {"action": "renamed", "changes": {"repository": {"name": {"from": project.name.split("/")[1]}}}}
+    assert ping(service, other, None).status_code == 401
+    assert deliver(service, "repository", about(renamed, other, None)).status_code == 401
+
+
+def test_a_schedule_rests_while_its_repos_name_is_anothers(start):
+    service = start()
+    taken, kept = service.project("pass"), service.project("pass")
+    for project in (taken, kept):
+        project.commit("pass", attributes="schedules = {'nightly': '0 2 * * *'}")
+        project.push().output()
+    [before] = taken.items("schedules")
+    del service.github._repo_ids[taken.name]
+    service.clock.skip(86400)
+    wait_for(lambda: len(runs(service, kept.name)) == 2 and taken.items("schedules") != [before])
+    assert [run["trigger"] for run in runs(service, taken.name)] == ["push"]
 
 
 def test_with_no_credentials_the_name_follows_but_blocks_nobody(service):

@@ -90,7 +90,12 @@ class Receiver:
 
         def fit(repo: Repo) -> tuple[bool, ...]:
             same_id, same_name = id is not None and repo.forge_id == id, repo.name.lower() == name
-            return same_id and same_name, same_id and repo.id_confirmed, same_name and not repo.forge_id, same_id
+            return (
+                same_id and same_name,
+                same_id and repo.id_confirmed,
+                same_name and None in (id, repo.forge_id),
+                same_id,
+            )
 
         candidates = self._repos.webhook_secrets(tx, name, id, delivery.envelope.former_name())
         candidates.sort(key=lambda candidate: fit(candidate[0]), reverse=True)
@@ -101,7 +106,9 @@ class Receiver:
             return unauthorized()
         if (about := delivery.repo) is None:  # It is nobody's in particular, so no repo's log gets it.
             return self._act(tx, None, delivery, arrival)
-        if repo.forge_id is not None and (repo.forge, repo.forge_id) != (delivery.forge, about.id):
+        # A forge always gives the id. A payload with none is hand-written, by someone who could as well have given it.
+        by_name = about.id is None and about.name.lower() == repo.name.lower()
+        if repo.forge_id is not None and not by_name and (repo.forge, repo.forge_id) != (delivery.forge, about.id):
             reason = f"it is about {delivery.forge}'s repo {about.id}, and this is {repo.forge}'s repo {repo.forge_id}"
             record(tx, repo.id, delivery, arrival, Receipt(reason=reason))
             self._identities.check_soon(tx, repo)
