@@ -133,6 +133,14 @@ def test_credentials_are_proved_and_deleting_them_keeps_the_repos(app):
     wait_for(lambda: repo(app, installed.name)["installation_id"] == installed.id)
 
 
+def test_an_installation_that_github_refuses_does_not_hold_up_the_others(app):
+    refused, fine = Installed(app), Installed(app)
+    app.github.app.uninstalled.add(refused.id)
+    put_app(app)
+    wait_for(lambda: repo(app, fine.name)["installation_id"] == fine.id, seconds=10)
+    del app.github.installations[refused.id]
+
+
 def test_an_installation_through_its_life(app):
     installed, first, second = Installed(app), unique(), unique()
     id, name = installed.id, installed.name

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Awaitable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -110,15 +110,22 @@ class CatchUp:
         listed = [each async for each in github.items("/app/installations", github.as_app())]
         for each in listed:
             id, account = int(each["id"]), (each["account"] or {}).get("login", "")
-            news = Installation(id, account, "suspended" if each.get("suspended_at") else "active")
-            allowed = await self._database.read(partial(self._installations.would_allow, news=news))
-            if allowed and news.state == "active":
-                pages = github.items("/installation/repositories", github.as_installation(id), key="repositories")
-                reached = [ForgeRepo(int(repo["id"]), repo["full_name"]) async for repo in pages]
-                news = Installation(id, account, "active", reached)
-            await self._database.write(partial(self._installations.match_forge, news=news, asked_at=asked_at))
+            try:
+                await self._match(
+                    Installation(id, account, "suspended" if each.get("suspended_at") else "active"), asked_at
+                )
+            except Refusal as error:  # As by one account's list of allowed addresses.
+                logger.warning("could not list the App's repos on %s: %s", account, error)
         ids = {each["id"] for each in listed}
         await self._database.write(lambda tx: self._installations.keep_only(tx, ids, asked_at))
+
+    async def _match(self, news: Installation, asked_at: float) -> None:
+        allowed = await self._database.read(partial(self._installations.would_allow, news=news))
+        if allowed and news.state == "active":
+            auth = self._github.as_installation(news.id)
+            pages = self._github.items("/installation/repositories", auth, key="repositories")
+            news = replace(news, added=[ForgeRepo(int(repo["id"]), repo["full_name"]) async for repo in pages])
+        await self._database.write(partial(self._installations.match_forge, news=news, asked_at=asked_at))
 
 
 async def _tried(work: Awaitable[None]) -> bool:
