@@ -19,7 +19,11 @@ class Actor:
 
 class AuditRow(SQLModel, table=True):
     __tablename__ = "audit"
-    __table_args__ = (sa.Index("audit_by_repo", "repo_id", "id"), {"sqlite_autoincrement": True})
+    __table_args__ = (
+        sa.Index("audit_by_repo", "repo_id", "id"),
+        sa.Index("audit_by_actor", "actor", "at"),
+        {"sqlite_autoincrement": True},
+    )
 
     id: int | None = Field(default=None, primary_key=True)
     at: float

@@ -44,6 +44,20 @@ def test_branches_and_tags_choose_what_is_built(service):
     assert project.start(ref="refs/heads/v1").output() == project.pull_request().output() == "built"
 
 
+def test_a_skipped_branch_does_not_turn_a_red_commit_green(service):
+    project = _project(service, 'branches = ["main"]', "await step.do('test', lambda: 1 / 0)")
+    project.push().error()
+    skipped = _push(project, "refs/heads/feature")
+    last = wait_for(
+        lambda: [
+            status
+            for status in service.github.statuses_of(project.name)
+            if skipped.id in status["target_url"] and status["state"] != "pending"
+        ]
+    )
+    assert [status["state"] for status in last] == ["failure"]
+
+
 def test_a_branch_with_an_open_pull_request_builds_once(service):
     project = _project(service, "")
     assert _skipped(_push(project, "refs/heads/feature")) is None
@@ -89,6 +103,7 @@ def test_a_marker_skips_a_push_and_a_pull_request_but_not_a_tag(service, message
         ("schedules = {'nightly': ('0 2 * * *', '../Mars')}", "not a time zone"),
         ("inputs = {'n': Input(1, choices=[2, 3])}", "1 is not one of 2, 3"),
         ("inputs = {'n': list}", "`inputs.n.type`"),
+        ("tags = '{a,b}' * 30", "over 100 globs"),
         ("tags = print", "cannot store"),
     ],
 )
@@ -114,7 +129,7 @@ def test_a_manual_run_takes_typed_inputs(service):
 
 
 CHANGED = """
-    found = [change.changed("src"), change.changed("**/*.md"), change.changed(ignore=["docs/", "*.md"])]
+    found = [change.changed("src"), change.changed("**.md"), change.changed(ignore=["docs/", "*.md"])]
     await step.do("check", lambda: 1 / ("red" not in change.message))
     return found
 """
@@ -158,11 +173,11 @@ def test_changed_counts_from_the_merge_base_and_holds_across_a_wake(service):
 
 @given(
     st.lists(st.text("ab", min_size=1, max_size=2), min_size=1, max_size=4),
-    st.lists(st.sampled_from(["a", "b*", "*", "**", "?b", "[ab]"]), max_size=4),
+    st.lists(st.sampled_from(["a", "b*", "*", "**", "?b", "[ab]", "{a,b/{a,bb}}"]), max_size=4),
 )
 def test_globs_agree_with_a_library(parts, pieces):
     name, pattern = "/".join(parts), "/".join([*pieces, "*"])
-    assert matches(name, pattern) == glob.globmatch(name, pattern, flags=glob.GLOBSTAR)
+    assert matches(name, pattern) == glob.globmatch(name, pattern, flags=glob.GLOBSTAR | glob.BRACE)
 
 
 def test_a_newer_commit_ends_a_pull_requests_run_but_not_a_branchs(service):

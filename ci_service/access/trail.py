@@ -18,7 +18,7 @@ ANONYMOUS = "(anonymous)"
 # Only these fields' values are copied from a body, so a field that is added later is left out until it is named here.
 _SAFE_FIELDS = {"name", "role", "repos", "expires_at", "ref", "refs", "environment", "approvers", "required_approvals"}
 _SAFE_FIELDS |= {"approval_timeout", "step", "from_step", "comment", "rollback", "type"}
-_ANONYMOUS_A_MINUTE, _TARGET_LIMIT = 30, 500
+_ANONYMOUS_A_MINUTE, _ANONYMOUS_SECONDS, _TARGET_LIMIT = 30, 7 * 86400, 500
 _LIST = sa.select(audit, repos.c.name.label("repo")).outerjoin(repos, repos.c.id == audit.c.repo_id)
 _FINISH = audit.update().where(audit.c.id == sa.bindparam("entry"))
 
@@ -59,6 +59,8 @@ class Trail:
             self._minute, self._anonymous = minute, self._anonymous + 1 if minute == self._minute else 1
             if self._anonymous > _ANONYMOUS_A_MINUTE:
                 return
+            if self._anonymous == 1:
+                await self._database.write(self._forget_anonymous)
         await self._add(actor, action, path, target, Outcome.REFUSED, details)
 
     async def page(
@@ -78,6 +80,10 @@ class Trail:
         if before is not None:
             query = query.where(audit.c.id < before)
         return await self._database.rows(query.order_by(audit.c.id.desc()).limit(limit))
+
+    def _forget_anonymous(self, tx: Transaction) -> None:
+        old = audit.c.at < self._clock.now() - _ANONYMOUS_SECONDS
+        tx.execute(audit.delete().where(audit.c.actor == ANONYMOUS, old))
 
     async def _add(
         self, actor: str, action: str, path: str, target: Target, outcome: Outcome, details: dict[str, Any]

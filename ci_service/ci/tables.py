@@ -38,6 +38,7 @@ class BuildRow(SQLModel, table=True):
     __tablename__ = "builds"
     __table_args__ = (
         sa.Index("builds_by_repo", "repo_id", "run_id"),
+        sa.Index("builds_by_commit", "repo_id", "sha"),
         sa.Index("builds_by_ref", "repo_id", "ref", "run_id"),
         sa.UniqueConstraint("repo_id", "event_key"),
     )

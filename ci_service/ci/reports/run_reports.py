@@ -75,10 +75,14 @@ class RunReports:
         run = tx.execute(_RUN, {"run": build.run_id}).one()
         requests = open_requests(tx, build.run_id, self._engine.clock.now())
         standing = standing_of(build, run.status, run.error, run.failed_step, asking=bool(requests))
+        is_overtaken = not run.generation and _has_successor(tx, build)
+        # A commit has one result of each name, and a skipped branch's must not cover that of one that was built.
+        if standing.phase == Phase.SKIPPED and (built := _built_elsewhere(tx, build)):
+            standing, is_overtaken = (built, is_overtaken) if built.is_final else (standing, True)
         report = _Report(Addressee.of(build.repo), _commit(build), standing, Details(), run.status == Status.RUNNING)
         if self._forges.installed(build.repo):
             report = replace(report, details=read_details(tx, run, standing, requests))
-        return replace(report, is_overtaken=not run.generation and _has_successor(tx, build))
+        return replace(report, is_overtaken=is_overtaken)
 
     async def _send(self, letter: Letter) -> float | None:
         report = await self._engine.database.read(lambda tx: self._read(tx, letter))
@@ -100,6 +104,15 @@ class RunReports:
 
 def _commit(build: BuildRecord) -> str | None:
     return build.sha if build.sha_is_commit else None
+
+
+def _built_elsewhere(tx: Transaction, build: BuildRecord) -> Standing | None:
+    same = {"repo_id": build.repo.id, "sha": build.sha, "trigger": build.trigger, "skip_reason": None, "parent": None}
+    newest = sa.select(builds.c.run_id).filter_by(**same).order_by(builds.c.run_id.desc()).limit(1)
+    if (other := find_build(tx, tx.execute(newest).scalar() or "")) is None:
+        return None
+    run = tx.execute(_RUN, {"run": other.run_id}).one()
+    return standing_of(other, run.status, run.error, run.failed_step)
 
 
 def _has_successor(tx: Transaction, build: BuildRecord) -> bool:

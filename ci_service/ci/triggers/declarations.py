@@ -4,12 +4,21 @@ import json
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainValidator, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    model_validator,
+)
 
 from ci_service.ci.triggers.cron import Cron
 from ci_service.engine.protocol import RunFailed
 from ci_service.errors import Invalid
-from dynwf.globs import matches
+from dynwf.globs import alternatives, matches
 
 _TYPES: dict[str, tuple[type, ...]] = {"str": (str,), "bool": (bool,), "int": (int,), "float": (int, float)}
 
@@ -21,9 +30,14 @@ def _cron(value: object) -> Cron:
     return Cron.parse(" ".join(words))
 
 
+def _glob(text: str) -> str:
+    alternatives(text)
+    return text
+
+
 _Name = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]{1,100}$")]
 _Globs = Annotated[
-    list[Annotated[str, Field(min_length=1, max_length=256)]],
+    list[Annotated[str, Field(min_length=1, max_length=256), AfterValidator(_glob)]],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
     Field(max_length=100),
 ]

@@ -21,6 +21,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
+    op.create_index("audit_by_actor", "audit", ["actor", "at"], unique=False)
     op.create_index("audit_by_repo", "audit", ["repo_id", "id"], unique=False)
     op.create_table(
         "github_app",
@@ -260,6 +261,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("run_id"),
         sa.UniqueConstraint("repo_id", "event_key"),
     )
+    op.create_index("builds_by_commit", "builds", ["repo_id", "sha"], unique=False)
     op.create_index("builds_by_ref", "builds", ["repo_id", "ref", "run_id"], unique=False)
     op.create_index("builds_by_repo", "builds", ["repo_id", "run_id"], unique=False)
     op.create_table(
