@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -83,7 +84,7 @@ def _step_cost(system: System, push: Push) -> float:
 
 def printed_time(system: System, run: str, step: str, push: Push) -> float:
     """The time that a `CLOCK` step printed, provided that it saw the pushed commit's files."""
-    output = system.output(run, step)
+    output = re.sub("(?m)^dynwf: .*\n", "", system.output(run, step))
     if output.split()[1:] != [push.marker]:
         raise BenchmarkError(f"{system.name}'s step {step} should print a time and {push.marker}, not {output!r}.")
     return float(output.split()[0])

@@ -1,5 +1,7 @@
 """Counts the forge requests of a 50-step run."""
 
+import re
+
 from benchmarks.bench import Bench
 from benchmarks.table import Count, Row
 from tests.support.github.installing import install_app
@@ -7,6 +9,8 @@ from tests.support.services import InThread
 from tests.support.waiting import wait_for
 
 STEPS = 50
+# The service asks these as time passes, whether or not anything runs: for missed deliveries, and repos' names.
+_UPKEEP = re.compile(r"^GET /api/v3/(app/|installation/|repos/[^/]+/[^/]+(/hooks|$))")
 PIPELINES = {
     "commands": f'for _ in range({STEPS - 1}):\n    await step.run("true", ws, ["true"])',
     "sleeps of 5 minutes": f'for _ in range({STEPS}):\n    await step.sleep("nap", "5 minutes")',
@@ -26,7 +30,7 @@ def count(service: InThread, body: str, *, app: bool) -> int:
         return "success" in results + [check.get("conclusion") for check in github.checks_of(run.id)]
 
     wait_for(is_reported, "the run's result", seconds=120)
-    return len(github.requests) - before
+    return sum(not _UPKEEP.search(f"{request.method} {request.url.path}") for request in github.requests[before:])
 
 
 def requests(bench: Bench) -> list[Row]:

@@ -85,3 +85,6 @@ def test_strangers_cannot_fill_the_log(service):
     for _ in range(70):
         assert Client(service).request("DELETE", "/api/v1/tokens/flood").status_code == 401
     assert 30 <= len(entries(service, target="/api/v1/tokens/flood", actor="(anonymous)")) <= 60
+    service.clock.skip(7 * 86400 + 60)
+    Client(service).request("DELETE", "/api/v1/tokens/flood")
+    assert len(entries(service, target="/api/v1/tokens/flood")) == 1

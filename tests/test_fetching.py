@@ -64,7 +64,7 @@ def test_a_redirect_keeps_the_token_only_on_its_own_server(service, web):
 
 def test_the_forges_token_does_not_go_to_a_submodule(start, web):
     host = web()
-    service = start(github_api_url=host.url)
+    service = start(github_api_url=f"{host.url}/api/v3")
     library, project = service.project(), service.project(SHOW, {"file": ""})
     link(project, "library", host.serve(library), library.sha)
     add_again(project, host.serve(project)).push().output()

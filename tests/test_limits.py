@@ -4,6 +4,7 @@ import os
 
 import psutil
 
+from tests.support.processes import named
 from tests.support.services import InProcess
 from tests.support.users import as_ordinary_user
 from tests.support.waiting import wait_for
@@ -36,7 +37,7 @@ def test_cancelling_ends_the_whole_process_tree(either_user):
     )
 
     def sleepers():
-        return [p for p in psutil.Process(either_user.process.pid).children(recursive=True) if p.name() == "sleep"]
+        return named(either_user, "sleep")
 
     tree = wait_for(lambda: len(found := sleepers()) == 2 and found)
     run.do("terminate")

@@ -53,8 +53,7 @@ def test_a_fixture_deploys_what_it_built(service, name, breakage, failure):
     assert failure in broken.log("test") and "approval" not in broken.statuses()
 
 
-@pytest.mark.parametrize("source", ["wheel", "git"])
-def test_the_installed_package_runs_the_demo(folder, source):
+def test_the_package_runs_the_demo_installed_from_a_wheel_or_from_git(folder):
     checkout, environment = folder.with_name(f"dynwf-install-{folder.name[-8:]}"), {"env": clean_env(), "check": True}
     tracked = subprocess.check_output(
         ["git", "ls-files", "-co", "--exclude-standard"], cwd=ROOT, text=True
@@ -64,20 +63,20 @@ def test_the_installed_package_runs_the_demo(folder, source):
             if (ROOT / name).exists():
                 (checkout / "source" / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(ROOT / name, checkout / "source" / name)
-        if source == "wheel":
-            subprocess.run([sys.executable, "-m", "build", "-o", checkout, checkout / "source"], **environment)
-            [requirement] = checkout.glob("*.whl")
-        else:
-            script = "git init -q; git add .; git -c user.name=Test -c user.email=test@localhost commit -qm All"
-            subprocess.run(script, shell=True, cwd=checkout / "source", **environment)
-            requirement = f"git+{(checkout / 'source').as_uri()}"
-        subprocess.run([sys.executable, "-m", "venv", checkout / "venv"], **environment)
-        install = [checkout / "venv/bin/pip", "install", "--quiet", "-c", ROOT / "requirements-dev.txt", requirement]
-        subprocess.run(install, **environment)
+        subprocess.run([sys.executable, "-m", "build", "-o", checkout, checkout / "source"], **environment)
+        script = "git init -q; git add .; git -c user.name=Test -c user.email=test@localhost commit -qm All"
+        subprocess.run(script, shell=True, cwd=checkout / "source", **environment)
+        subprocess.run(["git", "clone", "-q", "--bare", "source", "source.git"], cwd=checkout, **environment)
         shutil.rmtree(checkout / "source")
-        demo = subprocess.run(
-            [checkout / "venv/bin/dynwf", "demo"], cwd=folder, capture_output=True, text=True, env=clean_env()
-        )
+        subprocess.run([sys.executable, "-m", "venv", "--without-pip", checkout / "venv"], **environment)
+        pip = [sys.executable, "-m", "pip", "--quiet", "--python", checkout / "venv/bin/python"]
+        for requirement in (*checkout.glob("*.whl"), f"git+{(checkout / 'source.git').as_uri()}"):
+            install = ["install", "--no-compile", "-c", ROOT / "requirements-dev.txt", requirement]
+            subprocess.run([*pip, *install], **environment)
+            demo = subprocess.run(
+                [checkout / "venv/bin/dynwf", "demo"], cwd=folder, capture_output=True, text=True, env=clean_env()
+            )
+            assert demo.returncode == 0 and demo.stdout.count("deployed eta-") == 1, demo.stdout + demo.stderr
+            subprocess.run([*pip, "uninstall", "--yes", "dynwf"], **environment)
     finally:
         shutil.rmtree(checkout)
-    assert demo.returncode == 0 and demo.stdout.count("deployed eta-") == 1, demo.stdout + demo.stderr

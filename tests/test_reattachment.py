@@ -5,6 +5,7 @@ import time
 import psutil
 import pytest
 
+from tests.support.processes import children
 from tests.support.services import InProcess
 from tests.support.waiting import wait_for
 
@@ -20,9 +21,7 @@ def release(service):
 
 
 def supervisors(service):
-    busy = [
-        child for child in psutil.Process(service.process.pid).children() if len(child.children(recursive=True)) > 3
-    ]
+    busy = children(service.process.pid, lambda child: len(child.children(recursive=True)) > 3, recursive=False)
     return [process for process in busy if "supervisor" in " ".join(process.cmdline())]
 
 

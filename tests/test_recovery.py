@@ -5,6 +5,7 @@ from contextlib import closing
 
 import psutil
 
+from tests.support.processes import named
 from tests.support.services import InProcess
 from tests.support.waiting import wait_for
 
@@ -16,7 +17,7 @@ DEPLOY = """
 
 
 def _commands(service):
-    return [child for child in psutil.Process(service.process.pid).children(recursive=True) if child.name() == "sleep"]
+    return named(service, "sleep")
 
 
 def test_a_parked_run_deploys_its_own_code_and_files_after_a_kill(start):
@@ -89,7 +90,7 @@ def test_a_stretch_whose_token_is_stale_writes_nothing_and_stops_its_command(sta
     with closing(sqlite3.connect(service.data / "dynwf.db")) as database, database:
         database.execute("UPDATE runs SET token = token + 1")
     log = run.log()
-    wait_for(lambda: all(child.name() != "bash" for child in psutil.Process(service.process.pid).children(True)))
+    wait_for(lambda: not named(service, "bash"))
     assert run.log() == log and run.get()["status"] == "running"
 
 

@@ -1,6 +1,7 @@
 """Sleeps, events and approvals."""
 
 import asyncio
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -124,24 +125,14 @@ def test_a_waiting_run_holds_no_task(start):
     service = start()
 
     async def tasks():
-        return {task.get_coro().__qualname__ for task in asyncio.all_tasks()} - {"RequestResponseCycle.run_asgi"}
+        return Counter(task.get_coro().__qualname__ for task in asyncio.all_tasks())
 
     project = service.project('await step.run("build", ws, "touch out")\nawait step.sleep("nap", "1 day")')
+    project.push().parked()
+    idle = service.call(tasks)
     for run in [project.push() for _ in range(5)]:
         run.parked()
-    idle = {
-        "Worker.run",
-        "Alarm.run",
-        "Reports.run",
-        "Schedules.run",
-        "enforce_retention",
-        "Executions.clear_away",
-        "keep_house",
-        "ArtifactStore.clear_away",
-        "sweep_docker",
-        "Executions.watch_disk",
-    }
-    wait_for(lambda: {name for name in service.call(tasks) if "<locals>" not in name and name != "run"} <= idle)
+    wait_for(lambda: service.call(tasks) <= idle, lambda: f"these to end: {service.call(tasks) - idle}")
 
 
 def test_a_waiting_run_holds_no_process_or_mount(start):
