@@ -7,16 +7,15 @@ import shutil
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
 
 import httpx
-from rich.console import Console
 
+from ci_service.cli.events import read_events
+from ci_service.cli.output import say
 from ci_service.cli.steps_view import StepsView
 from ci_service.errors import Refusal, SetupError
 from ci_service.forges.deliveries import sign
@@ -27,49 +26,37 @@ _REPO = "demo/eta"
 
 
 def run() -> None:
-    console = Console(highlight=False, markup=False, soft_wrap=True)
     # /tmp is often in memory, and cannot hold overlays before Linux 6.6.
     folder = Path(tempfile.mkdtemp(prefix="dynwf-demo-", dir=os.environ.get("TMPDIR", "/var/tmp")))
     try:
         with _service(folder / "data") as api:
-            console.print(f"Started a service on SQLite at {api.base_url}")
-            _push_to_deploy(api, folder, console)
+            say(f"Started a service on SQLite at {api.base_url}")
+            _push_to_deploy(api, folder)
     finally:
         remove_tree(folder)
 
 
-def _push_to_deploy(api: httpx.Client, folder: Path, console: Console) -> None:
+def _push_to_deploy(api: httpx.Client, folder: Path) -> None:
     sha = _push_project(folder)
     added = api.post("/api/v1/repos", json={"name": _REPO, "clone_url": str(folder / "origin.git")}).json()
     api.put(f"/api/v1/repos/{_REPO}/secrets/DEPLOY_KEY", json={"value": secrets.token_hex(16)})
-    console.print(f"Added the repo {_REPO} and its secret DEPLOY_KEY, and pushed {sha[:7]} to main")
+    say(f"Added the repo {_REPO} and its secret DEPLOY_KEY, and pushed {sha[:7]} to main")
 
     repository = {"full_name": _REPO, "default_branch": "main"}
     body = json.dumps({"ref": "refs/heads/main", "after": sha, "repository": repository}).encode()
     headers = {"X-GitHub-Event": "push", "X-Hub-Signature-256": sign(added["webhook_secret"], body)}
     path = f"/api/v1/runs/{api.post('/webhooks/github', content=body, headers=headers).json()['run_id']}"
-    console.print(f"Sent its signed webhook. Watching GET {path}\n")
+    say(f"Sent its signed webhook. Watching GET {path}\n")
 
-    with StepsView(console) as view:
-        state = _watch(api, path, view, until="waiting")
-        if state["status"] == "waiting":
-            console.print(f"\nThe run is parked, and holds no process. Approving it: POST {path}/approve\n")
-            api.post(f"{path}/approve", json={"comment": "from the demo"})
-            state = _watch(api, path, view, until="complete")
-    if state["status"] != "complete":
-        console.print(api.get(f"{path}/logs").text)
-        raise Refusal(f"the demo's run failed: {state['error']}")
-    console.print(f"\n{api.get(f'{path}/logs', params={'step': 'deploy'}).text}")
-    console.print("The run is complete.", style="green")
-
-
-def _watch(api: httpx.Client, path: str, view: StepsView, until: str) -> dict[str, Any]:
-    while True:
-        state: dict[str, Any] = api.get(path).json()
-        view.show(state["steps"])
-        if state["status"] == until or state["finished_at"]:
-            return state
-        time.sleep(0.1)
+    with StepsView() as view, api.stream("GET", f"{path}/stream") as stream:
+        for _, kind, data in read_events(stream.iter_bytes()):
+            view.show(kind, data)
+            if kind == "run" and view.status == "waiting":
+                view.say(f"\nThe run is parked, and holds no process. Approving it: POST {path}/approve\n")
+                api.post(f"{path}/approve", json={"comment": "from the demo"})
+    if view.status != "complete":
+        raise Refusal("the demo's run failed")
+    say(f"\n{api.get(f'{path}/logs', params={'step': 'deploy'}).text.rstrip()}")
 
 
 @contextmanager

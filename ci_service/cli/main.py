@@ -1,31 +1,21 @@
 """Commands import what they need when they run, so that `--help` is quick."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ci_service.errors import Refusal
+from ci_service.cli.exits import ExplainingGroup
 
 app = typer.Typer(
     help="Self-hosted CI/CD whose pipelines are durable Python workflows.",
     no_args_is_help=True,
-    add_completion=False,
+    cls=ExplainingGroup,
+    rich_markup_mode=None,  # Rich's formatter would more than double the time of `--help`.
     pretty_exceptions_enable=False,
 )
 
 Data = Annotated[Path | None, typer.Option(help="The folder that holds everything.", show_default="./dynwf-data")]
-
-
-@contextmanager
-def _refusals_explained() -> Iterator[None]:
-    try:
-        yield
-    except Refusal as error:
-        typer.echo(f"dynwf: {error}", err=True)
-        raise typer.Exit(1) from None
 
 
 @app.command()
@@ -38,8 +28,7 @@ def serve(
     from ci_service.cli.serve import run
     from ci_service.settings import load_settings
 
-    with _refusals_explained():
-        run(load_settings(data=data, host=host, port=port))
+    run(load_settings(data=data, host=host, port=port))
 
 
 @app.command()
@@ -48,8 +37,7 @@ def doctor(data: Data = None) -> None:
     from ci_service.cli.doctor import run
     from ci_service.settings import load_settings
 
-    with _refusals_explained():
-        raise typer.Exit(0 if run(load_settings(data=data)) else 1)
+    raise typer.Exit(0 if run(load_settings(data=data)) else 1)
 
 
 @app.command()
@@ -57,5 +45,4 @@ def demo() -> None:
     """Take a small project from a push to a deploy, on a throwaway service."""
     from ci_service.cli.demo import run
 
-    with _refusals_explained():
-        run()
+    run()

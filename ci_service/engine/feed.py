@@ -55,9 +55,16 @@ def note(text: str) -> bytes:
 
 
 def step_item(step: Step) -> Item:
-    state = {"number": step.number, "name": step.name, "status": step.status, "attempts": step.attempts}
+    state: dict[str, object] = {
+        "number": step.number,
+        "name": step.name,
+        "status": step.status,
+        "attempts": step.attempts,
+    }
+    state |= {"error": step.error, "cached": step.cached, "allowed_failure": step.allowed_failure}
+    state["duration"] = None if step.finished_at is None else round(step.finished_at - step.started_at, 3)
     about_wait = step.status == Status.WAITING or step.event_type is not None
-    return Item(Entry.STEP, step.number, msgspec.json.encode({**state, "error": step.error}), about_wait)
+    return Item(Entry.STEP, step.number, msgspec.json.encode(state), about_wait)
 
 
 class Feed:
