@@ -98,6 +98,8 @@ class Commands:
         recipe = repr([command, options.model_dump(include=covered | {"github_token"})])
         name = attempt.lasting_name(hashlib.sha256(f"{ws.id} {options.image} {recipe}".encode()).hexdigest()[:8])
         call = _Call(attempt, name, self._files.checkout(ws), self._files.stack(attempt), options, request, recipe)
+        where = {"workspace": ws.id, "sha": ws.sha, "cwd": options.cwd, "in_docker": options.image is not None}
+        attempt.step.command = {"argv": command, "env": options.env, "network": options.network, **where}
         kept = attempt.next_layers()
         try:
             async with self._executions.holding(self._build.repo.id, name):

@@ -130,6 +130,10 @@ class Executions:
         self._disk.forget(name)
         self.views.remove(name)
 
+    async def until_idle(self) -> None:
+        while self._in_hand:
+            await asyncio.sleep(_LOG_SECONDS)
+
     async def watch_disk(self) -> None:
         """Apart from the stretches, which a full disk would stop."""
         while True:

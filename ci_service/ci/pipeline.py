@@ -37,6 +37,7 @@ class Pipelines:
     comments: Comments
     origins: Origins
     library: ImageLibrary
+    gate: type[EnvironmentGate] = EnvironmentGate
 
     async def run(self, event: WorkflowEvent[Any], step: Stretch) -> Any:
         run_id, database, workspaces = event.instance_id, self.engine.database, self.machine.workspaces
@@ -81,5 +82,5 @@ class Pipelines:
             "images": images,
         }
         history = History(self.machine.workspaces.mirror(build.repo.id).path)
-        gate = EnvironmentGate(build, self.engine, self.deployments, history)
+        gate = self.gate(build, self.engine, self.deployments, history)
         return Host(bindings, files.conflicts, gate, key_space=build.ref if build.from_fork else "")

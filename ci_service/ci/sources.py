@@ -42,6 +42,6 @@ class Sources:
     ) -> Declarations:
         """Few commits change the pipeline, so few pay for the isolate that reads these."""
         if (known := self._declared.get(key := (repo.id, code.digest))) is None:
-            found = await code.entrypoint(CLASS).check(self._platform, list(Declarations.model_fields), on_print)
+            found = await code.entrypoint(CLASS).check(list(Declarations.model_fields), on_print)
             known = self._declared[key] = Declarations.read(bytes(found))
         return known

@@ -18,6 +18,12 @@ from dynwf import Workspace
 _WORKSPACE = re.compile(r"[0-9a-f]{8} [0-9a-f]{40}")
 
 
+def checkout_of(build: BuildRecord, workspace: str, sha: str) -> Checkout:
+    on_branch = sha == build.sha and build.ref.startswith("refs/heads/")
+    branch = build.ref.removeprefix("refs/heads/") if on_branch else None
+    return Checkout(build.repo.id, build.run_id, workspace, sha, branch, build.repo.clone_url, GIT_OBJECTS)
+
+
 class StepFiles:
     def __init__(self, build: BuildRecord, workspaces: Workspaces) -> None:
         self._build, self._workspaces = build, workspaces
@@ -28,12 +34,9 @@ class StepFiles:
         return self._stacks.before(attempt.step) + tuple(attempt.layers)
 
     def checkout(self, ws: Workspace) -> Checkout:
-        build = self._build
         if not _WORKSPACE.fullmatch(f"{ws.id} {ws.sha}"):
             raise Invalid("the workspace must come from self.env.artifacts.fork")
-        on_branch = ws.sha == build.sha and build.ref.startswith("refs/heads/")
-        branch = build.ref.removeprefix("refs/heads/") if on_branch else None
-        return Checkout(build.repo.id, build.run_id, ws.id, ws.sha, branch, build.repo.clone_url, GIT_OBJECTS)
+        return checkout_of(self._build, ws.id, ws.sha)
 
     @asynccontextmanager
     async def open(self, attempt: Attempt, ws: Workspace) -> AsyncIterator[Files]:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ci_service.cli.exits import ExplainingGroup
+from ci_service.cli.local import commands as local
 
 app = typer.Typer(
     help="Self-hosted CI/CD whose pipelines are durable Python workflows.",
@@ -14,6 +15,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's formatter would more than double the time of `--help`.
     pretty_exceptions_enable=False,
 )
+
+app.add_typer(local.app)
 
 Data = Annotated[Path | None, typer.Option(help="The folder that holds everything.", show_default="./dynwf-data")]
 

@@ -25,7 +25,7 @@ _LAUNCH = "import sys; sys.path.append('/sdk'); from dynwf._isolate.template imp
 
 class Isolates:
     def __init__(self, settings: Settings) -> None:
-        self._settings = settings
+        self.settings = settings
         self._template: Helper | None = None
         self._starting = asyncio.Lock()
         self._spares = Spares(_SPARES, self._fork, Isolate.close)
@@ -69,14 +69,14 @@ class Isolates:
         if not (descriptors := (await receive(ours, 1))[1]):
             ours.close()
             raise PassingFault("could not start a process for the workflow")
-        return await Isolate.connect(ours, descriptors[0], self._settings)
+        return await Isolate.connect(ours, descriptors[0], self.settings)
 
     async def _start_template(self) -> Helper:
         python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
-        layout = Layout(self._settings.sandbox_uid, binds={"/sdk/dynwf": str(Path(dynwf.__file__).parent)})
+        layout = Layout(self.settings.sandbox_uid, binds={"/sdk/dynwf": str(Path(dynwf.__file__).parent)})
         stdlib = Path(sysconfig.get_path("stdlib"))
         layout.show([*map(Path, _LIBRARIES), python, stdlib, Path(sys.base_prefix, "lib")])
-        for folder in (self._settings.data, stdlib / "site-packages"):
+        for folder in (self.settings.data, stdlib / "site-packages"):
             layout.hide(folder)
         bubblewrap = [
             find_program("bwrap"),
@@ -85,5 +85,5 @@ class Isolates:
             *("--dev-bind", namespaces.ROOT, "/"),
             *("--setenv", "PYTHONHASHSEED", "0", "--setenv", "TZ", "UTC", "--setenv", "PYTHONUTF8", "1"),
         ]
-        program = [str(python), "-SsBPc", _LAUNCH, str(self._settings.isolate_memory_bytes), isolate_filter().hex()]
+        program = [str(python), "-SsBPc", _LAUNCH, str(self.settings.isolate_memory_bytes), isolate_filter().hex()]
         return await Helper.start(namespaces.__name__, [layout.to_json(), *bubblewrap, *program], "the isolates' jail")

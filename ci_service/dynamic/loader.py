@@ -44,15 +44,13 @@ class IsolatedRunner:
         async with self._isolate() as isolate:
             return await step.drive(event, self.code, isolate, self.host)
 
-    async def check(
-        self, caller: Caller, names: Sequence[str] = (), on_print: Callable[[str], None] = lambda text: None
-    ) -> Raw:
+    async def check(self, names: Sequence[str] = (), on_print: Callable[[str], None] = lambda text: None) -> Raw:
         """Raises `RunFailed`, with the file and line, unless the code loads and has its class.
 
         Returns, as JSON, the `value` of each of these attributes that the class sets, and `where` it does.
         """
         async with self._isolate() as isolate:
-            return await requests.check(isolate, self.code, caller, names, on_print)
+            return await requests.check(isolate, self.code, self.isolates.settings, names, on_print)
 
     async def fetch(
         self, caller: Caller, request: Request, on_print: Callable[[str], None] = lambda text: None

@@ -71,10 +71,11 @@ async def open_platform(data: Settings | Path | str, clock: Clock | None = None)
         stack.enter_context(own_data_folder(settings.data))
         database = Database(settings.data / "dynwf.db")
         stack.callback(database.close)
-        await database.write(migrations.upgrade)
         isolates = Isolates(settings)
         stack.push_async_callback(isolates.close)
+        upgraded = database.write(migrations.upgrade)
         await isolates.start()
+        await upgraded
         wake = LocalWake()
         yield Platform(Engine(database, wake, clock or Clock(), settings), wake, Loader(isolates))
 

@@ -3,7 +3,7 @@
 import asyncio
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from typing import Any
 
 from msgspec import Raw
@@ -14,6 +14,7 @@ from ci_service.engine.bindings import CALL_LIMIT, Caller, Host
 from ci_service.engine.json_values import dump, load
 from ci_service.engine.protocol import RunFailed
 from ci_service.errors import NotFound
+from ci_service.settings import Settings
 from dynwf import Request, Response
 
 
@@ -27,9 +28,9 @@ class _Reader(Caller):
 
 
 async def check(
-    isolate: Isolate, code: dict[str, Any], caller: Caller, names: Sequence[str], on_print: Callable[[str], None]
+    isolate: Isolate, code: dict[str, Any], settings: Settings, names: Sequence[str], on_print: Callable[[str], None]
 ) -> Raw:
-    return await _exchange(isolate, {"op": "check", "code": code, "names": names}, caller, Host(), on_print)
+    return await _exchange(isolate, {"op": "check", "code": code, "names": names}, settings, None, on_print)
 
 
 async def fetch(
@@ -41,7 +42,12 @@ async def fetch(
     on_print: Callable[[str], None],
 ) -> Response:
     message = {"op": "fetch", "code": code, "request": Raw(dump(vars(request), "the request"))}
-    text = bytes(await _exchange(isolate, message, caller, host, on_print)).decode()
+    reader = _Reader(caller, isolate)
+
+    async def invoke(call: protocol.Invoke) -> None:
+        isolate.send((await host.invoke(reader, call)).reply_to(call))
+
+    text = bytes(await _exchange(isolate, message, caller.engine.settings, invoke, on_print)).decode()
     if text == "null":
         raise NotFound("the source defines no `async def fetch(request, env)`")
     try:
@@ -51,15 +57,13 @@ async def fetch(
 
 
 async def _exchange(
-    isolate: Isolate, message: dict[str, Any], caller: Caller, host: Host, on_print: Callable[[str], None]
+    isolate: Isolate,
+    message: dict[str, Any],
+    settings: Settings,
+    invoke: Callable[[protocol.Invoke], Coroutine[Any, Any, None]] | None,
+    on_print: Callable[[str], None],
 ) -> Raw:
-    settings, calls = caller.engine.settings, set[asyncio.Task[None]]()
-
-    reader = _Reader(caller, isolate)
-
-    async def invoke(request: protocol.Invoke) -> None:
-        isolate.send((await host.invoke(reader, request)).reply_to(request))
-
+    calls = set[asyncio.Task[None]]()
     seconds = settings.isolate_cpu_seconds
     reason = f"it did not answer within {seconds:g} seconds (DYNWF_ISOLATE_CPU_SECONDS)"
     timer = asyncio.get_running_loop().call_later(seconds, isolate.give_up, reason)
@@ -75,7 +79,7 @@ async def _exchange(
                     raise RunFailed(text)
                 case protocol.Result(failure=protocol.Failure(message=text, where=where)):
                     raise RunFailed(f"{where}: {text}" if where else text)
-                case protocol.Invoke() as request:
+                case protocol.Invoke() as request if invoke:
                     if len(calls) >= CALL_LIMIT:
                         raise RunFailed(f"`fetch` may have {CALL_LIMIT} binding calls under way at once")
                     calls.add(call := asyncio.create_task(invoke(request)))

@@ -61,6 +61,7 @@ class Step:
     layers: list[str] = field(default_factory=list)
     failed_layers: list[str] = field(default_factory=list)
     conflicts: list[str] = field(default_factory=list)
+    command: dict[str, Any] | None = None
     failure: str | None = None
     value: str | None = None
 

@@ -1,6 +1,7 @@
 """What the engine stores. Times are Unix seconds, and values are JSON text."""
 
 from enum import StrEnum
+from typing import Any
 
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
@@ -101,6 +102,7 @@ class StepRow(SQLModel, table=True):
     layers: list[str] = Field(sa_type=sa.JSON)
     failed_layers: list[str] = Field(sa_type=sa.JSON)
     conflicts: list[str] = Field(sa_type=sa.JSON)
+    command: dict[str, Any] | None = Field(sa_type=sa.JSON, description="What the host notes of its last command.")
     failure: str | None
     value: str | None
 

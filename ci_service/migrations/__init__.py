@@ -2,17 +2,27 @@
 
 from pathlib import Path
 
-from alembic import command
-from alembic.config import Config
-from alembic.util import CommandError
+import sqlalchemy as sa
 
 from ci_service.database import Transaction
 from ci_service.errors import SetupError
 
+_HERE = Path(__file__).parent
+_VERSION = sa.table("alembic_version", sa.column("version_num"))
+
 
 def upgrade(tx: Transaction) -> None:
+    """A revision's file is named `v`, its number, and what it does."""
+    newest = max(path.name[1:].partition("_")[0] for path in _HERE.glob("versions/v*.py"))
+    if sa.inspect(tx.connection).has_table(_VERSION.name) and tx.execute(sa.select(_VERSION)).scalar() == newest:
+        return  # Without importing Alembic, which takes a tenth of a second.
+
+    from alembic import command
+    from alembic.config import Config
+    from alembic.util import CommandError
+
     config = Config(attributes={"connection": tx.connection})
-    config.set_main_option("script_location", str(Path(__file__).parent).replace("%", "%%"))
+    config.set_main_option("script_location", str(_HERE).replace("%", "%%"))
     try:
         command.upgrade(config, "head")
     except CommandError as error:

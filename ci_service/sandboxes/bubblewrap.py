@@ -8,6 +8,7 @@ import os
 import random
 import resource
 import socket
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -123,7 +124,8 @@ class Bubblewrap:
         """Changes when a tool that commands can use does. It blocks."""
         return self._toolchains.fingerprint()
 
-    async def start(self, command: Command, mount: Mount) -> Running:
+    async def start(self, command: Command, mount: Mount, streams: Sequence[int] = ()) -> Running:
+        """With three `streams`, those are its input, output and errors, and nothing is spooled."""
         its, folder = await self._take_supervisor(), self._work / mount.folder
         try:
             if its.group:
@@ -131,7 +133,7 @@ class Bubblewrap:
             os.mkfifo(folder / _ORDERS, 0o600)
             with open(os.memfd_create("request"), "wb", 0) as request, open(folder / _ORDERS, "r+b", 0) as orders:
                 os.pwrite(request.fileno(), json.dumps(self._request(command, mount, its.group)).encode(), 0)
-                socket.send_fds(its.helper.control, [b"run"], [request.fileno(), orders.fileno()])
+                socket.send_fds(its.helper.control, [b"run"], [request.fileno(), orders.fileno(), *streams])
         except BaseException:
             self._spares.discard(its)
             raise

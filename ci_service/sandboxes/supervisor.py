@@ -40,9 +40,9 @@ def main() -> None:
     untouched = _traffic()
     with suppress(ConnectionError):
         control.send(b"ready")
-        while descriptors := socket.recv_fds(control, 16, 2)[1]:
+        while descriptors := socket.recv_fds(control, 16, 5)[1]:
             with open(descriptors[0], "rb") as file, open(descriptors[1], "rb", buffering=0) as orders:
-                request = json.load(file)
+                request = json.load(file) | {"streams": descriptors[2:]}
                 ending = _see_through(setup, request, orders.fileno())
                 with suppress(OSError), open(f"{request['folder']}/{ENDING}", "w") as record:
                     record.write(json.dumps(ending))
@@ -115,17 +115,18 @@ def _run(setup: dict[str, Any], request: dict[str, Any], orders: int, output: sp
         options = _memory_file(b"".join(option.encode() + b"\0" for option in request["options"]))
         for descriptor in (status, stdout, stderr):
             kept.callback(os.close, descriptor)
-        for descriptor in (tell_status, to_stdout, to_stderr, seccomp, options):
+        for descriptor in (tell_status, to_stdout, to_stderr, seccomp, options, *request["streams"]):
             given.callback(os.close, descriptor)
         files = ["--json-status-fd", str(tell_status), "--seccomp", str(seccomp), "--args", str(options)]
         # The command inherits this, so that a lack of memory ends it and not this process or the service.
         _set_out_of_memory_score(1000)
         given.callback(_set_out_of_memory_score, 0)
+        streams = request["streams"] or (subprocess.DEVNULL, to_stdout, to_stderr)
         bubblewrap = subprocess.Popen(
             [setup["bwrap"], *files, "--", *request["argv"]],
-            stdin=subprocess.DEVNULL,
-            stdout=to_stdout,
-            stderr=to_stderr,
+            stdin=streams[0],
+            stdout=streams[1],
+            stderr=streams[2],
             pass_fds=[tell_status, seccomp, options],
         )
         given.close()

@@ -1,170 +1,49 @@
-"""Starts every part, hands each what it needs, and stops them in reverse."""
+"""Starts every part of the service, and stops them in reverse."""
 
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager
+from contextlib import asynccontextmanager
 from dataclasses import dataclass
 
 import httpx
 
 from ci_service.access.control import AccessControl
-from ci_service.ci.approvals import Approvals
-from ci_service.ci.caches.store import CacheStore
-from ci_service.ci.commands import Machine
-from ci_service.ci.docker_sweep import sweep_docker
-from ci_service.ci.environments.deployments import Deployments
-from ci_service.ci.environments.rules import Environments
-from ci_service.ci.executions import Executions
-from ci_service.ci.housekeeping import keep_house
-from ci_service.ci.image_library import ImageLibrary
-from ci_service.ci.origins import Origins
-from ci_service.ci.outputs.collecting import Outputs
-from ci_service.ci.outputs.store import ArtifactStore
-from ci_service.ci.pipeline import Pipelines
-from ci_service.ci.registries import Registries
-from ci_service.ci.repo_identities import Identities
-from ci_service.ci.reports.reporting import Reporting
-from ci_service.ci.repos import Repos
-from ci_service.ci.secrets import SecretStore
-from ci_service.ci.sources import Sources
-from ci_service.ci.triggers.admission import Admission
-from ci_service.ci.triggers.holds import Holds
-from ci_service.ci.triggers.manual import ManualRuns
-from ci_service.ci.triggers.schedules import Schedules
-from ci_service.ci.triggers.starting import Triggers
-from ci_service.ci.triggers.superseding import Superseding
 from ci_service.clock import Clock
-from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_workflow_entrypoint, open_platform
-from ci_service.engine.core import Engine
-from ci_service.engine.slots import FairSlots
-from ci_service.forges.forges import Forges
+from ci_service.dynamic import LoadContext, Runner, create_dynamic_workflow_entrypoint
 from ci_service.intake.parts import Intake
-from ci_service.sandboxes.backends import Backends
-from ci_service.sandboxes.bubblewrap import Bubblewrap
-from ci_service.sandboxes.docker.backend import Docker
-from ci_service.service.keys import AdminToken, unlock_vault
-from ci_service.service.trial import try_command
+from ci_service.service.ci_parts import CiParts, open_ci
+from ci_service.service.keys import AdminToken
 from ci_service.settings import Settings
 from ci_service.tenants.hosting import Hosting
 from ci_service.tenants.registry import Registry
-from ci_service.workspaces.store import Workspaces
-from ci_service.workspaces.views import Views
 
 
 @dataclass(frozen=True)
-class Service:
-    settings: Settings
+class Service(CiParts):
     admin_token: AdminToken
     access: AccessControl
-    platform: Platform
-    engine: Engine
-    repos: Repos
-    secrets: SecretStore
-    manual_runs: ManualRuns
-    environments: Environments
     intake: Intake
-    approvals: Approvals
-    deployments: Deployments
     tenants: Registry
     hosting: Hosting
-    workspaces: Workspaces
-    artifacts: ArtifactStore
-    registries: Registries
-    forges: Forges
-    reporting: Reporting
 
 
 @asynccontextmanager
 async def open_service(
     settings: Settings, clock: Clock | None = None, forge_transport: httpx.AsyncBaseTransport | None = None
 ) -> AsyncIterator[Service]:
-    async with AsyncExitStack() as stack:
-        platform = await stack.enter_async_context(open_platform(settings, clock))
-        engine, database, work = platform.engine, platform.engine.database, settings.data / "work"
-
-        workspaces = Workspaces(work, settings.sandbox_uid)
-        stack.push_async_callback(workspaces.close)
-        engine.runs.on_files_unneeded(workspaces.forget_run)
-        sandbox = Bubblewrap(settings, work)
-        stack.push_async_callback(sandbox.close)
-        await sandbox.warm_up()
-        await try_command(sandbox, work, workspaces.owner)
-
-        forges = Forges(settings, engine.clock, forge_transport)
-        stack.push_async_callback(forges.close)
-
-        vault = await unlock_vault(settings, database, engine.clock)
-        repos, secrets = Repos(engine, vault, workspaces), SecretStore(database, vault, engine.clock)
-        origins = Origins(vault, forges, settings)
-        deployments, holds, superseding = Deployments(engine.clock), Holds(engine), Superseding(engine)
-        for listener in (deployments.on_transition, holds.on_transition, superseding.on_transition):
-            engine.lifecycle.listen(listener)
-        sources, triggers = Sources(platform, workspaces), Triggers(platform, holds, superseding)
-        identities = Identities(engine, repos, forges)
-        schedules = Schedules(engine, triggers, identities)
-        admission = Admission(database, sources, holds, superseding, schedules)
-        reporting = Reporting(engine, forges, vault, deployments)
-        docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
-        stack.push_async_callback(docker.close)
-        library = ImageLibrary(database, docker.images, registries)
-        stack.push_async_callback(library.close)
-        engine.runs.on_files_unneeded(library.forget_run)
-        backends, caches = Backends(sandbox, docker), CacheStore(engine, workspaces)
-        executions = Executions(engine, Views(workspaces), backends)
-        artifacts = ArtifactStore(engine, work)
-        engine.runs.on_files_unneeded(artifacts.forget_run)
-        machine = Machine(
-            settings,
-            workspaces,
-            backends,
-            executions,
-            caches,
-            FairSlots(settings.slots),
-            Outputs(artifacts),
-            reporting.tokens,
-        )
-        pipelines = Pipelines(engine, machine, admission, deployments, secrets, reporting.comments, origins, library)
-        tenants = Registry(engine)
-        hosting = Hosting(platform, tenants)
+    async with open_ci(settings, clock, forge_transport) as ci:
+        engine, tenants = ci.engine, Registry(ci.engine)
+        hosting = Hosting(ci.platform, tenants)
+        intake = Intake(engine, ci.vault, ci.repos, ci.forges, ci.identities, ci.triggers, ci.approvals)
+        await intake.load()
 
         async def load_runner(context: LoadContext) -> Runner:
             if "repo" not in context.metadata:
                 return await hosting.load_runner(context)
             await intake.receiver.rush.give_way()
-            return pipelines
+            return ci.pipelines
 
-        approvals = Approvals(engine, deployments)
-        intake = Intake(engine, vault, repos, forges, identities, triggers, approvals)
-        await intake.load()
-        loops = (
-            intake.run(),
-            reporting.run(),
-            schedules.run(),
-            executions.clear_away(),
-            executions.watch_disk(),
-            keep_house(engine, workspaces, caches),
-            artifacts.clear_away(),
-            sweep_docker(docker, library, executions.views, engine.clock),
-        )
-        await stack.enter_async_context(platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops))
-        admin_token = AdminToken.load(settings)
-        yield Service(
-            settings,
-            admin_token,
-            AccessControl(database, vault, engine.clock, forges, admin_token.digest),
-            platform,
-            engine,
-            repos,
-            secrets,
-            ManualRuns(engine, repos, workspaces, origins, sources, triggers, identities),
-            Environments(engine),
-            intake,
-            approvals,
-            deployments,
-            tenants,
-            hosting,
-            workspaces,
-            artifacts,
-            registries,
-            forges,
-            reporting,
-        )
+        loops = (intake.run(), ci.reporting.run(), ci.schedules.run(), *ci.upkeep())
+        async with ci.platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops):
+            token = AdminToken.load(settings)
+            access = AccessControl(engine.database, ci.vault, engine.clock, ci.forges, token.digest)
+            yield Service(**vars(ci), admin_token=token, access=access, intake=intake, tenants=tenants, hosting=hosting)

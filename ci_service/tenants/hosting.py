@@ -44,7 +44,7 @@ class Hosting:
         runner = await self._runner(tenant, source.version, text)
         try:
             async with self._slots.hold(tenant):
-                await runner.check(self._platform)
+                await runner.check()
         except RunFailed as error:
             line = _LINE.match(str(error))
             raise BadSource(str(error), int(line[1]) if line else None) from None

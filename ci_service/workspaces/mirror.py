@@ -45,6 +45,11 @@ def open_repository(path: Path) -> pygit2.Repository:
     return pygit2.Repository(str(path), RepositoryOpenFlag.NO_SEARCH)
 
 
+def read_refs(mirror: Path) -> dict[str, str]:
+    refs = open_repository(mirror).references.iterator()
+    return {ref.name: str(ref.target) for ref in refs if ref.name.startswith(("refs/heads/", "refs/tags/"))}
+
+
 @dataclass(frozen=True)
 class Commit:
     sha: str
@@ -130,8 +135,7 @@ class Mirror:
 
     def refs(self) -> dict[str, str]:
         """Branches and tags. It blocks."""
-        refs = (ref for ref in self._open().references.iterator() if ref.name.startswith(("refs/heads/", "refs/tags/")))
-        return {ref.name: str(ref.target) for ref in refs}
+        return read_refs(self.path)
 
     async def close(self) -> None:
         if self._tidying:

@@ -62,6 +62,11 @@ class Stacks:
         return self._before[step] + tuple(step.layers)
 
 
+def own_layers(stack: Sequence[str], folder: str) -> list[str]:
+    """Those of one workspace, in the order to mount them."""
+    return arrange([layer for layer in stack if layer.startswith(f"{folder}/")])
+
+
 def _join(branches: Sequence[Stack]) -> Stack:
     """In the order that the branches were started, but no layer rises above one that its own branch put over it."""
     if len(branches) <= 1:

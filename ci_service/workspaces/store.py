@@ -17,7 +17,7 @@ from ci_service.workspaces.conflicts import find_conflicts, own_changes
 from ci_service.workspaces.disk import Owner, boot_id, remove_tree
 from ci_service.workspaces.files import Files
 from ci_service.workspaces.mirror import Mirror, configure_git
-from ci_service.workspaces.stacks import Stack, arrange
+from ci_service.workspaces.stacks import Stack, own_layers
 from ci_service.workspaces.worktree import RecentRepos
 
 logger = logging.getLogger(__name__)
@@ -80,7 +80,7 @@ class Workspaces:
 
     def own_layers(self, checkout: Checkout, stack: Sequence[str]) -> list[Path]:
         """The layer with its refs, then those of the stack that are this workspace's. It blocks."""
-        layers = self.existing(arrange([layer for layer in stack if layer.startswith(f"{checkout.folder}/")]))
+        layers = self.existing(own_layers(stack, checkout.folder))
         first, mirror = self.refs_layer(checkout), self.mirror(checkout.repo_id)
         if not first.exists():
             mirror.check_has(checkout.sha)

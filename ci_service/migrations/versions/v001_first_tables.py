@@ -529,6 +529,7 @@ def upgrade() -> None:
         sa.Column("layers", sa.JSON(), nullable=False),
         sa.Column("failed_layers", sa.JSON(), nullable=False),
         sa.Column("conflicts", sa.JSON(), nullable=False),
+        sa.Column("command", sa.JSON(), nullable=True),
         sa.Column("failure", sa.String(), nullable=True),
         sa.Column("value", sa.String(), nullable=True),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),

@@ -1,0 +1,49 @@
+"""`dynwf run` in a checkout."""
+
+import compileall
+import os
+import re
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import ci_service
+from benchmarks.bench import Bench
+from benchmarks.ci_scenarios import CLOCK, WARM_UPS
+from benchmarks.dynwf_service import pipeline
+from benchmarks.repos import MARKER, Repo
+from benchmarks.table import Row, Timing
+from benchmarks.waiting import BenchmarkError
+
+
+def local(bench: Bench) -> list[Row]:
+    """From starting `dynwf run` to its first command, and to its exit, each time with a new uncommitted change."""
+    compileall.compile_dir(Path(ci_service.__file__).parent, quiet=1)  # As an install does.
+    rows: list[Row] = []
+    for files in (50, 7000):
+        repo, checkout = (
+            Repo(bench.home, f"local-{files}", files=files, pipeline=pipeline({"first": CLOCK})),
+            bench.home / str(files),
+        )
+        repo.push()
+        subprocess.run(["git", "clone", "--quiet", repo.path, checkout], check=True)
+        firsts, ends = zip(*(_run(bench, checkout, f"edit-{n}") for n in range(WARM_UPS + bench.rounds)), strict=True)
+        rows += [
+            Timing(f"dynwf run to its first command, {files:,} files", {"dynwf": firsts[WARM_UPS:]}),
+            Timing("  to its exit", {"dynwf": ends[WARM_UPS:]}),
+            Timing("  the first time, to its first command", {"dynwf": firsts[:1]}),
+        ]
+    return rows
+
+
+def _run(bench: Bench, checkout: Path, edit: str) -> tuple[float, float]:
+    (checkout / MARKER).write_text(f"{edit}\n")
+    argv, env = [Path(sys.executable).with_name("dynwf"), "run"], {**os.environ, "XDG_CACHE_HOME": str(bench.home)}
+    bench.machine.settle()
+    began = time.time()
+    done = subprocess.run(argv, cwd=checkout, env=env, capture_output=True, text=True)
+    ended = time.time()
+    if done.returncode or not (printed := re.search(rf"\| ([\d.]+)\n.*\| {edit}\n", done.stdout)):
+        raise BenchmarkError(f"dynwf run should print a time and {edit}:\n{done.stdout}{done.stderr}")
+    return float(printed[1]) - began, ended - began

@@ -1,0 +1,104 @@
+"""They import what they need when they run, so that `--help` is quick."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ci_service.cli.exits import Misuse
+from ci_service.cli.output import Json, print_json, say
+
+app = typer.Typer()
+
+
+class Event(StrEnum):
+    PUSH = "push"
+    PULL_REQUEST = "pull_request"
+    TAG = "tag"
+
+
+@app.command()
+def run(
+    event: Annotated[Event, typer.Option(help="What to build it as.")] = Event.PUSH,
+    branch: Annotated[str | None, typer.Option(help="The branch to pretend.", show_default="the current one")] = None,
+    tag: Annotated[str | None, typer.Option(help="The tag to pretend. It implies --event tag.")] = None,
+    approve: Annotated[bool, typer.Option("--approve", help="Approve all that asks.")] = False,
+    send: Annotated[list[str] | None, typer.Option(metavar="TYPE[=JSON]", help="Send the run this event.")] = None,
+    env_file: Annotated[
+        Path | None, typer.Option(exists=True, dir_okay=False, help="Secrets.", show_default=".env")
+    ] = None,
+    logs: Annotated[bool, typer.Option(help="Show every step's log, or only those that fail.")] = True,
+    as_json: Json = False,
+) -> None:
+    """Run the working tree's pipeline here, uncommitted changes included."""
+    import gc
+
+    gc.disable()  # Collecting during the imports takes a sixth of the start.
+    from concurrent.futures import ThreadPoolExecutor
+
+    from ci_service.local.checkout import LocalCheckout, one_at_a_time
+    from ci_service.local.snapshot import take_snapshot
+
+    checkout, events = LocalCheckout.around(Path.cwd()), [_event(text) for text in send or ()]
+    checkout.check_has_pipeline()
+    event, env_file = Event.TAG if tag else event, env_file.resolve() if env_file else checkout.root / ".env"
+    with one_at_a_time(checkout), ThreadPoolExecutor(1) as beside:
+        snapshot = beside.submit(take_snapshot, checkout, event, branch, tag, env_file)
+        import uvloop
+        from dotenv import dotenv_values
+
+        from ci_service.cli.local.run import Wishes, run_locally
+
+        gc.freeze()
+        gc.enable()
+        from_file = dotenv_values(env_file, interpolate=False, encoding="utf-8-sig")
+        secrets = {name: value or "" for name, value in from_file.items()} | dict(os.environ)
+        wishes = Wishes(event, approve, events, logs, as_json)
+        raise typer.Exit(uvloop.run(run_locally(checkout.data, snapshot.result(), secrets, wishes)))
+
+
+def _event(text: str) -> tuple[str, Any]:
+    import json
+
+    type, _, payload = text.partition("=")
+    try:
+        return type, json.loads(payload or "null")
+    except ValueError as error:
+        raise Misuse(f"--send {type}: the payload is not JSON: {error}") from None
+
+
+@app.command()
+def check(
+    path: Annotated[Path, typer.Argument(exists=True, help="A project, or anything in it.")] = Path(),
+    as_json: Json = False,
+) -> None:
+    """Load a pipeline without running it, and report its mistakes by line."""
+    import uvloop
+
+    from ci_service.local.checking import check_pipeline
+
+    mistakes = uvloop.run(check_pipeline(path))
+    if as_json:
+        print_json([mistake._asdict() for mistake in mistakes])
+    else:
+        say("\n".join("{}:{}: {}".format(*mistake) for mistake in mistakes) or "The pipeline loads, and looks right.")
+    raise typer.Exit(bool(mistakes))
+
+
+@app.command()
+def shell(
+    run: Annotated[str | None, typer.Argument(help="A run's id, or its end.", show_default="the newest")] = None,
+    step: Annotated[str | None, typer.Argument(help="A name or number.", show_default="the first that failed")] = None,
+    data: Annotated[Path | None, typer.Option(envvar="DYNWF_DATA", help="A service's data folder.")] = None,
+    command: Annotated[str | None, typer.Option("--command", "-c", help="Run this instead of a shell.")] = None,
+) -> None:
+    """Open a shell in the files that a failed step left, without its secrets."""
+    import uvloop
+
+    from ci_service.cli.local.shell import enter
+    from ci_service.local.checkout import find_data
+    from ci_service.settings import load_settings
+
+    raise typer.Exit(uvloop.run(enter(load_settings(data=data or find_data(Path.cwd())), run or None, step, command)))

@@ -1,0 +1,1 @@
+"""The same engine on a developer's own checkout, with no service."""

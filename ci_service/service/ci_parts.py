@@ -1,0 +1,165 @@
+"""Starts all that a CI run needs, for the service and for `dynwf run`."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import httpx
+
+from ci_service.ci.approvals import Approvals
+from ci_service.ci.caches.store import CacheStore
+from ci_service.ci.commands import Machine
+from ci_service.ci.docker_sweep import sweep_docker
+from ci_service.ci.environments.deployments import Deployments
+from ci_service.ci.environments.gate import EnvironmentGate
+from ci_service.ci.environments.rules import Environments
+from ci_service.ci.executions import Executions
+from ci_service.ci.housekeeping import keep_house
+from ci_service.ci.image_library import ImageLibrary
+from ci_service.ci.origins import Origins
+from ci_service.ci.outputs.collecting import Outputs
+from ci_service.ci.outputs.store import ArtifactStore
+from ci_service.ci.pipeline import Pipelines
+from ci_service.ci.registries import Registries
+from ci_service.ci.repo_identities import Identities
+from ci_service.ci.reports.reporting import Reporting
+from ci_service.ci.repos import Repos
+from ci_service.ci.secrets import SecretStore
+from ci_service.ci.sources import Sources
+from ci_service.ci.triggers.admission import Admission
+from ci_service.ci.triggers.holds import Holds
+from ci_service.ci.triggers.manual import ManualRuns
+from ci_service.ci.triggers.schedules import Schedules
+from ci_service.ci.triggers.starting import Triggers
+from ci_service.ci.triggers.superseding import Superseding
+from ci_service.ci.vault import Vault
+from ci_service.clock import Clock
+from ci_service.database import Database
+from ci_service.dynamic import Platform, open_platform
+from ci_service.engine.core import Engine
+from ci_service.engine.slots import FairSlots
+from ci_service.forges.forges import Forges
+from ci_service.sandboxes.backends import Backends
+from ci_service.sandboxes.bubblewrap import Bubblewrap
+from ci_service.sandboxes.docker.backend import Docker
+from ci_service.service.keys import unlock_vault
+from ci_service.service.trial import try_command
+from ci_service.settings import Settings
+from ci_service.workspaces.store import Workspaces
+from ci_service.workspaces.views import Views
+
+
+@dataclass(frozen=True)
+class CiParts:
+    settings: Settings
+    platform: Platform
+    engine: Engine
+    vault: Vault
+    forges: Forges
+    workspaces: Workspaces
+    repos: Repos
+    identities: Identities
+    secrets: SecretStore
+    registries: Registries
+    environments: Environments
+    deployments: Deployments
+    approvals: Approvals
+    triggers: Triggers
+    schedules: Schedules
+    manual_runs: ManualRuns
+    reporting: Reporting
+    executions: Executions
+    artifacts: ArtifactStore
+    pipelines: Pipelines
+    upkeep: Callable[[], list[Coroutine[Any, Any, None]]]
+    """The loops that look after this machine's files and commands."""
+
+
+@asynccontextmanager
+async def open_ci(
+    settings: Settings,
+    clock: Clock | None = None,
+    forge_transport: httpx.AsyncBaseTransport | None = None,
+    *,
+    secret_store: Callable[[Database, Vault, Clock], SecretStore] = SecretStore,
+    gate: type[EnvironmentGate] = EnvironmentGate,
+) -> AsyncIterator[CiParts]:
+    """No run moves until `platform.running`."""
+    async with AsyncExitStack() as stack:
+        platform = await stack.enter_async_context(open_platform(settings, clock))
+        engine, database, work = platform.engine, platform.engine.database, settings.data / "work"
+
+        workspaces = Workspaces(work, settings.sandbox_uid)
+        stack.push_async_callback(workspaces.close)
+        engine.runs.on_files_unneeded(workspaces.forget_run)
+        sandbox = Bubblewrap(settings, work)
+        stack.push_async_callback(sandbox.close)
+        vault, _ = await asyncio.gather(unlock_vault(settings, database, engine.clock), sandbox.warm_up())
+        await try_command(sandbox, work, workspaces.owner)
+
+        forges = Forges(settings, engine.clock, forge_transport)
+        stack.push_async_callback(forges.close)
+
+        repos, secrets = Repos(engine, vault, workspaces), secret_store(database, vault, engine.clock)
+        origins = Origins(vault, forges, settings)
+        deployments, holds, superseding = Deployments(engine.clock), Holds(engine), Superseding(engine)
+        for listener in (deployments.on_transition, holds.on_transition, superseding.on_transition):
+            engine.lifecycle.listen(listener)
+        sources, triggers = Sources(platform, workspaces), Triggers(platform, holds, superseding)
+        identities = Identities(engine, repos, forges)
+        schedules = Schedules(engine, triggers, identities)
+        admission = Admission(database, sources, holds, superseding, schedules)
+        reporting = Reporting(engine, forges, vault, deployments)
+        docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
+        stack.push_async_callback(docker.close)
+        library = ImageLibrary(database, docker.images, registries)
+        stack.push_async_callback(library.close)
+        engine.runs.on_files_unneeded(library.forget_run)
+        backends, caches = Backends(sandbox, docker), CacheStore(engine, workspaces)
+        executions = Executions(engine, Views(workspaces), backends)
+        artifacts = ArtifactStore(engine, work)
+        engine.runs.on_files_unneeded(artifacts.forget_run)
+        machine = Machine(
+            settings,
+            workspaces,
+            backends,
+            executions,
+            caches,
+            FairSlots(settings.slots),
+            Outputs(artifacts),
+            reporting.tokens,
+        )
+        pipelines = Pipelines(
+            engine, machine, admission, deployments, secrets, reporting.comments, origins, library, gate
+        )
+        yield CiParts(
+            settings=settings,
+            platform=platform,
+            engine=engine,
+            vault=vault,
+            forges=forges,
+            workspaces=workspaces,
+            repos=repos,
+            identities=identities,
+            secrets=secrets,
+            registries=registries,
+            environments=Environments(engine),
+            deployments=deployments,
+            approvals=Approvals(engine, deployments),
+            triggers=triggers,
+            schedules=schedules,
+            manual_runs=ManualRuns(engine, repos, workspaces, origins, sources, triggers, identities),
+            reporting=reporting,
+            executions=executions,
+            artifacts=artifacts,
+            pipelines=pipelines,
+            upkeep=lambda: [
+                executions.clear_away(),
+                executions.watch_disk(),
+                keep_house(engine, workspaces, caches),
+                artifacts.clear_away(),
+                sweep_docker(docker, library, executions.views, engine.clock),
+            ],
+        )
