@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 import ci_service
+import dynwf
 from benchmarks.bench import Bench
 from benchmarks.ci_scenarios import CLOCK, WARM_UPS
 from benchmarks.dynwf_service import pipeline
@@ -19,7 +20,8 @@ from benchmarks.waiting import BenchmarkError
 
 def local(bench: Bench) -> list[Row]:
     """From starting `dynwf run` to its first command, and to its exit, each time with a new uncommitted change."""
-    compileall.compile_dir(Path(ci_service.__file__).parent, quiet=1)  # As an install does.
+    for package in (ci_service, dynwf):
+        compileall.compile_dir(package.__path__[0], quiet=1)  # As an install does.
     rows: list[Row] = []
     for files in (50, 7000):
         repo, checkout = (
@@ -28,6 +30,8 @@ def local(bench: Bench) -> list[Row]:
         )
         repo.push()
         subprocess.run(["git", "clone", "--quiet", repo.path, checkout], check=True)
+        time.sleep(1)  # Until its index is written in a later second than its files, git reads every file.
+        subprocess.run(["git", "status", "--short"], cwd=checkout, check=True)
         firsts, ends = zip(*(_run(bench, checkout, f"edit-{n}") for n in range(WARM_UPS + bench.rounds)), strict=True)
         rows += [
             Timing(f"dynwf run to its first command, {files:,} files", {"dynwf": firsts[WARM_UPS:]}),

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ci_service.cli.exits import ExplainingGroup
+from ci_service.cli.importing import quick_imports
 from ci_service.cli.local import commands as local
 
 app = typer.Typer(
@@ -28,8 +29,9 @@ def serve(
     port: Annotated[int | None, typer.Option(help="The port, or 0 for any free one.", show_default="8080")] = None,
 ) -> None:
     """Run the service."""
-    from ci_service.cli.serve import run
-    from ci_service.settings import load_settings
+    with quick_imports():
+        from ci_service.cli.serve import run
+        from ci_service.settings import load_settings
 
     run(load_settings(data=data, host=host, port=port))
 

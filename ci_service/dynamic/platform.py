@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any
@@ -29,10 +29,10 @@ logger = logging.getLogger(__name__)
 class Platform(Caller):
     """Pass it as the caller to use a binding from the host's own code."""
 
-    def __init__(self, engine: Engine, wake: LocalWake, loader: Loader) -> None:
+    def __init__(self, engine: Engine, wake: LocalWake, loader: Loader, starting: Awaitable[None]) -> None:
         super().__init__(engine, "platform")
         self.loader = loader
-        self._wake = wake
+        self._wake, self._starting = wake, starting
         self._tasks: list[asyncio.Task[None]] = []
 
     @property
@@ -43,6 +43,12 @@ class Platform(Caller):
     async def running(self, entrypoint: Entrypoint, *beside: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
         """Runs workflows until the block ends, those that an earlier start left unfinished too."""
         engine = self.engine
+        try:
+            await self._starting
+        except BaseException:
+            for loop in beside:
+                loop.close()
+            raise
         alarm = Alarm(engine.database, engine.lifecycle, engine.clock)
         await engine.database.write(engine.recover)
         loops = (Worker(engine, entrypoint).run(self._wake.jobs), alarm.run(), enforce_retention(engine), *beside)
@@ -73,11 +79,11 @@ async def open_platform(data: Settings | Path | str, clock: Clock | None = None)
         stack.callback(database.close)
         isolates = Isolates(settings)
         stack.push_async_callback(isolates.close)
-        upgraded = database.write(migrations.upgrade)
-        await isolates.start()
-        await upgraded
+        starting = asyncio.create_task(isolates.start())  # Meanwhile, the host starts its own parts.
+        stack.push_async_callback(lambda: asyncio.gather(starting, return_exceptions=True))
+        await database.write(migrations.upgrade)
         wake = LocalWake()
-        yield Platform(Engine(database, wake, clock or Clock(), settings), wake, Loader(isolates))
+        yield Platform(Engine(database, wake, clock or Clock(), settings), wake, Loader(isolates), starting)
 
 
 def _log_failure(task: asyncio.Task[None]) -> None:

@@ -8,7 +8,6 @@ from functools import cached_property, partial
 from typing import Any
 
 import httpx
-import jwt
 from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.serialization import load_pem_private_key
 from gidgethub import sansio
@@ -120,6 +119,8 @@ class GitHub(Rest):
             raise Refusal("the service has no GitHub App")
         now = int(self.clock.now())
         claims = {"iss": str(app.id), "iat": now - _CLOCK_DRIFT, "exp": now + _JWT_SECONDS}
+        import jwt  # It is slow to load, and only an App needs it.
+
         try:
             signed = await asyncio.to_thread(lambda: jwt.encode(claims, app.signing_key, "RS256"))
         except (ValueError, TypeError, UnsupportedAlgorithm, jwt.PyJWTError):

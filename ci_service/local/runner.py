@@ -81,8 +81,12 @@ class LocalRunner:
 @asynccontextmanager
 async def open_runner(data: Path, secrets: Mapping[str, str]) -> AsyncIterator[LocalRunner]:
     settings = load_settings(data=data).model_copy(update=_NOT_A_SERVICES)
-    no_forge = httpx.AsyncBaseTransport()
-    async with open_ci(settings, None, no_forge, secret_store=partial(OwnSecrets, secrets), gate=AnyEnvironment) as ci:
+    no_forge, store, is_new = (
+        httpx.AsyncBaseTransport(),
+        partial(OwnSecrets, secrets),
+        not any(data.glob("work/repos/*")),
+    )
+    async with open_ci(settings, None, no_forge, secret_store=store, gate=AnyEnvironment, with_trial=is_new) as ci:
 
         async def load_runner(context: LoadContext) -> Runner:
             return ci.pipelines

@@ -115,7 +115,6 @@ class Bubblewrap:
 
     async def warm_up(self) -> None:
         self._spares.give_back(await self._start_supervisor())
-        self._spares.fill()
 
     async def close(self) -> None:
         await self._spares.close()

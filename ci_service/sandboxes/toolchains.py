@@ -69,7 +69,7 @@ def find_toolchains(settings: Settings, work: Path) -> Toolchains:
     layout = Layout(settings.sandbox_uid, str(work), files={**_FILES, "/etc/resolv.conf": _resolv_conf()})
     layout.folders += ["/ci", GIT_OBJECTS, "/dev/pts", "/dev/shm", "/proc", "/tmp", "/run", "/var"]
     etc = [found for pattern in _ETC.split() for found in Path("/etc").glob(pattern)]
-    narrow = [part for part in shown if _is_narrow(part, home, settings.data)]
+    narrow = [part for part in dict.fromkeys(shown) if _is_narrow(part, home, settings.data)]
     layout.show([*_SYSTEM, *etc, *narrow, *(extra.absolute() for extra in settings.toolchains)])
     if not any(Path(path).is_relative_to("/var/tmp") for path in (*layout.binds, *layout.links)):
         layout.links["/var/tmp"] = "/tmp"

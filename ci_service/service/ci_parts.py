@@ -85,6 +85,7 @@ async def open_ci(
     *,
     secret_store: Callable[[Database, Vault, Clock], SecretStore] = SecretStore,
     gate: type[EnvironmentGate] = EnvironmentGate,
+    with_trial: bool = True,
 ) -> AsyncIterator[CiParts]:
     """No run moves until `platform.running`."""
     async with AsyncExitStack() as stack:
@@ -97,7 +98,8 @@ async def open_ci(
         sandbox = Bubblewrap(settings, work)
         stack.push_async_callback(sandbox.close)
         vault, _ = await asyncio.gather(unlock_vault(settings, database, engine.clock), sandbox.warm_up())
-        await try_command(sandbox, work, workspaces.owner)
+        if with_trial:
+            await try_command(sandbox, work, workspaces.owner)
 
         forges = Forges(settings, engine.clock, forge_transport)
         stack.push_async_callback(forges.close)

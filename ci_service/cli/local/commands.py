@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from ci_service.cli.exits import Misuse
+from ci_service.cli.importing import quick_imports
 from ci_service.cli.output import Json, print_json, say
 
 app = typer.Typer()
@@ -33,9 +34,6 @@ def run(
     as_json: Json = False,
 ) -> None:
     """Run the working tree's pipeline here, uncommitted changes included."""
-    import gc
-
-    gc.disable()  # Collecting during the imports takes a sixth of the start.
     from concurrent.futures import ThreadPoolExecutor
 
     from ci_service.local.checkout import LocalCheckout, one_at_a_time
@@ -46,13 +44,11 @@ def run(
     event, env_file = Event.TAG if tag else event, env_file.resolve() if env_file else checkout.root / ".env"
     with one_at_a_time(checkout), ThreadPoolExecutor(1) as beside:
         snapshot = beside.submit(take_snapshot, checkout, event, branch, tag, env_file)
-        import uvloop
-        from dotenv import dotenv_values
+        with quick_imports():
+            import uvloop
+            from dotenv import dotenv_values
 
-        from ci_service.cli.local.run import Wishes, run_locally
-
-        gc.freeze()
-        gc.enable()
+            from ci_service.cli.local.run import Wishes, run_locally
         from_file = dotenv_values(env_file, interpolate=False, encoding="utf-8-sig")
         secrets = {name: value or "" for name, value in from_file.items()} | dict(os.environ)
         wishes = Wishes(event, approve, events, logs, as_json)

@@ -1,5 +1,7 @@
 """Runs a command in a container, on the same layers as the subprocess sandbox."""
 
+from __future__ import annotations
+
 import asyncio
 import os
 import re
@@ -10,13 +12,10 @@ from functools import partial
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-import docker
-from docker.errors import APIError, NotFound
-
 from ci_service.errors import Invalid, SetupError
 from ci_service.sandboxes import spool
 from ci_service.sandboxes.backend import Command, Mount, Running
-from ci_service.sandboxes.docker import containers, pump
+from ci_service.sandboxes.docker import containers, pump, sdk
 from ci_service.sandboxes.docker.client import FOLDER_LABEL, SERVICE_LABEL, Client, EngineRefused, unless_gone
 from ci_service.sandboxes.docker.holders import Network
 from ci_service.sandboxes.docker.image_store import ImageStore
@@ -117,7 +116,7 @@ class Docker:
                 continue
             await self._client.remove(container["Id"])
 
-        def remove_volumes(api: docker.APIClient) -> None:
+        def remove_volumes(api: sdk.APIClient) -> None:
             for volume in api.volumes({**ours, "dangling": True})["Volumes"] or ():
                 if volume["Labels"].get(FOLDER_LABEL) not in in_use:
                     with unless_gone():
@@ -166,15 +165,15 @@ class Docker:
             raise group.exceptions[0] from None
         return networks[0]
 
-    def _began(self, folder: str, api: docker.APIClient) -> bool:
+    def _began(self, folder: str, api: sdk.APIClient) -> bool:
         try:
             if api.inspect_container(name := self._client.name_for(folder))["State"]["Status"] != "created":
                 return True
-        except NotFound:
+        except sdk.NotFound:
             return True  # Someone has removed it, so it may have.
         try:
             api.remove_container(name, v=True)
-        except APIError:
+        except sdk.APIError:
             return True  # The engine was still acting on the request to start it.
         return False
 
@@ -199,7 +198,7 @@ class Docker:
         if (path / _HANDED_OVER).exists() or not (path / "work/work").exists():
             return
 
-        def chown(api: docker.APIClient) -> None:
+        def chown(api: sdk.APIClient) -> None:
             if os.geteuid() == 0:
                 user = self._settings.sandbox_uid
                 subprocess.run(["chown", "-hR", f"{user}:{user}", path / "upper"], check=True)

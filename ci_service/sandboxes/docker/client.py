@@ -1,5 +1,7 @@
 """The way to the engine. It connects at first use, so a service starts without one."""
 
+from __future__ import annotations
+
 import asyncio
 import hashlib
 import os
@@ -11,11 +13,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
-import docker
-from docker.errors import APIError, DockerException, NotFound
-from docker.types.daemon import CancellableStream
-
 from ci_service.errors import SetupError
+from ci_service.sandboxes.docker import sdk
 from ci_service.threads import in_thread
 
 T = TypeVar("T")
@@ -34,7 +33,7 @@ class Client:
         self.host = host or os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
         self.labels = {SERVICE_LABEL: str(work.parent)}
         self._used = work / "docker-used"
-        self._api: docker.APIClient | None = None
+        self._api: sdk.APIClient | None = None
         self._connecting = threading.Lock()
         self._threads = ThreadPoolExecutor(_THREADS, "docker")
 
@@ -51,14 +50,14 @@ class Client:
         if self._api:
             self._api.close()
 
-    async def call(self, work: Callable[[docker.APIClient], T]) -> T:
+    async def call(self, work: Callable[[sdk.APIClient], T]) -> T:
         """In a thread. A cancelled caller waits for it, so that its clean-up finds whatever was made."""
         return await in_thread(lambda: self._call(work), self._threads)
 
     async def remove(self, container: str) -> None:
         """With its processes and its volumes."""
 
-        def remove(api: docker.APIClient) -> None:
+        def remove(api: sdk.APIClient) -> None:
             with unless_gone():
                 api.remove_container(container, v=True, force=True)
 
@@ -77,7 +76,7 @@ class Client:
             url = f"{api.base_url}/v{api.api_version}{path}"
             response = api.post(url, params=query, headers=headers, data=body, stream=True, timeout=(60, None))
             api._raise_for_status(response)
-            opened.extend([CancellableStream(api._stream_helper(response, decode=True), response), response])
+            opened.extend([sdk.CancellableStream(api._stream_helper(response, decode=True), response), response])
 
         try:
             await self.call(post)
@@ -91,19 +90,19 @@ class Client:
                 with suppress(AttributeError, OSError):  # A response that has ended has no socket left.
                     part.close()
 
-    def _call(self, work: Callable[[docker.APIClient], T]) -> T:
+    def _call(self, work: Callable[[sdk.APIClient], T]) -> T:
         try:
             return work(self._api or self._connect())
-        except APIError as error:
+        except sdk.APIError as error:
             raise EngineRefused(str(error.explanation or error)) from None
-        except (DockerException, OSError) as error:
+        except (sdk.DockerException, OSError) as error:
             if isinstance(error, OSError) and error.filename:
                 raise
             raise SetupError(
                 f"no Docker engine answers at {self.host} ({_first_cause(error)}); start one, or set DOCKER_HOST"
             ) from None
 
-    def _connect(self) -> docker.APIClient:
+    def _connect(self) -> sdk.APIClient:
         if not self.host.startswith(("unix://", "tcp://")):
             raise SetupError("DOCKER_HOST must be a unix:// or tcp:// address of an engine that sees the data folder")
         with self._connecting:
@@ -111,7 +110,7 @@ class Client:
                 if self.host.startswith("unix://"):
                     with socket.socket(socket.AF_UNIX) as trial:  # The SDK would leave its socket open on failure.
                         trial.connect("/" + self.host.removeprefix("unix://").lstrip("/"))
-                api = docker.APIClient(self.host, version="auto", timeout=_TIMEOUT_SECONDS, max_pool_size=_THREADS)
+                api = sdk.APIClient(self.host, version="auto", timeout=_TIMEOUT_SECONDS, max_pool_size=_THREADS)
                 api.trust_env = False
                 self._used.touch()
                 self._api = api
@@ -123,14 +122,14 @@ def unless_gone() -> Iterator[None]:
     """For killing or removing a container that may have ended, or that another call is removing."""
     try:
         yield
-    except NotFound:
+    except sdk.NotFound:
         pass
-    except APIError as error:
+    except sdk.APIError as error:
         if error.status_code != 409 and "is not running" not in str(error.explanation):
             raise
 
 
-def attach(api: docker.APIClient, container: str, *, stdin: bool = False) -> socket.socket:
+def attach(api: sdk.APIClient, container: str, *, stdin: bool = False) -> socket.socket:
     """A blocking socket that carries the container's output, in the engine's frames."""
     stream: Any = api.attach_socket(container, {"stdin": int(stdin), "stdout": 1, "stderr": 1, "stream": 1})
     try:

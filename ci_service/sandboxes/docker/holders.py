@@ -1,5 +1,7 @@
 """The containers that hold network namespaces. Each runs `ip -batch`, and takes its orders on its input."""
 
+from __future__ import annotations
+
 import io
 import json
 import os
@@ -9,11 +11,8 @@ from dataclasses import dataclass, field
 from ipaddress import IPv4Interface
 from typing import Any
 
-import docker
-from docker.utils.socket import STDOUT, frames_iter
-
 from ci_service.errors import SetupError
-from ci_service.sandboxes.docker import routes
+from ci_service.sandboxes.docker import routes, sdk
 from ci_service.sandboxes.docker.client import EngineRefused, attach
 from ci_service.sandboxes.docker.tools import Tools
 
@@ -52,7 +51,7 @@ class RoutedNetwork:
         return [self.container, self.router.container]
 
 
-def create_network(api: docker.APIClient, tools: Tools, labels: dict[str, str], *, forwards: bool = False) -> Network:
+def create_network(api: sdk.APIClient, tools: Tools, labels: dict[str, str], *, forwards: bool = False) -> Network:
     sysctls = {**_SYSCTLS, "net.ipv4.ip_forward": str(int(forwards))}
     container = tools.create(api, IP, labels, NetworkMode="bridge", CapAdd=["NET_ADMIN"], Sysctls=sysctls)
     try:
@@ -69,7 +68,7 @@ def create_network(api: docker.APIClient, tools: Tools, labels: dict[str, str], 
     return Network(container, address, bridge["Gateway"], resolv_conf)
 
 
-def create_routed(api: docker.APIClient, tools: Tools, labels: dict[str, str]) -> RoutedNetwork:
+def create_routed(api: sdk.APIClient, tools: Tools, labels: dict[str, str]) -> RoutedNetwork:
     router = create_network(api, tools, labels, forwards=True)
     made = [router.container]
     try:
@@ -86,14 +85,14 @@ def create_routed(api: docker.APIClient, tools: Tools, labels: dict[str, str]) -
     return RoutedNetwork(router, inner)
 
 
-def ask(api: docker.APIClient, container: str, orders: Sequence[str] = ()) -> list[dict[str, Any]]:
+def ask(api: sdk.APIClient, container: str, orders: Sequence[str] = ()) -> list[dict[str, Any]]:
     """Returns the links once every order has been carried out. `ip` exits at the first that fails."""
     answer, complaint = b"", b""
     if api.inspect_container(container)["State"]["Running"]:
         with attach(api, container, stdin=True) as connection:
             connection.sendall("\n".join([*orders, "address show", ""]).encode())
-            for stream, data in frames_iter(connection, tty=False):
-                if stream != STDOUT:
+            for stream, data in sdk.frames_iter(connection, tty=False):
+                if stream != sdk.STDOUT:
                     complaint += data
                 elif (answer := answer + data).endswith(b"\n"):
                     return list(json.loads(answer))

@@ -1,5 +1,7 @@
 """Pulls, builds, pushes and removes the engine's images. Who may do which is decided above it."""
 
+from __future__ import annotations
+
 import base64
 import json
 import re
@@ -9,12 +11,10 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-import docker
-from docker.errors import NotFound
-
+from ci_service.sandboxes.docker import sdk
 from ci_service.sandboxes.docker.client import Client, EngineRefused, unless_gone
 from ci_service.sandboxes.docker.networks import Networks
-from ci_service.sandboxes.docker.references import HUB, INTERNAL, Reference
+from ci_service.sandboxes.docker.references import INTERNAL, Reference
 
 DOCKERFILE = ".dynwf.Dockerfile"
 """Its name in a build's context."""
@@ -53,10 +53,10 @@ class ImageStore:
         self._built = f"{INTERNAL}/{client.name_for('images')}"
 
     async def find(self, name: Reference | str) -> LocalImage | None:
-        def inspect(api: docker.APIClient) -> LocalImage | None:
+        def inspect(api: sdk.APIClient) -> LocalImage | None:
             try:
                 image = api.inspect_image(str(name))
-            except NotFound:
+            except sdk.NotFound:
                 return None
             names = [*(image.get("RepoTags") or ()), *(image.get("RepoDigests") or ())]
             return LocalImage(image["Id"], (image.get("Config") or {}).get("OnBuild") or [], names)
@@ -70,7 +70,7 @@ class ImageStore:
         await self._client.call(lambda api: api.tag(image, f"{self._built}/{run_id}", key))
 
     async def pull(self, reference: Reference, login: Login | None, progress: Progress) -> Pulled:
-        if not login and reference.host != HUB:
+        if not login and reference.host != sdk.INDEX_NAME:
             await self._networks.check_registry(reference.host)
         if reference.is_digest:  # The engine would answer from its own copy of the manifest, whoever fetched that.
             await self._client.call(
@@ -83,7 +83,7 @@ class ImageStore:
         return Pulled(image, any(map(_LAYER_DONE.fullmatch, statuses)))
 
     async def remove_name(self, reference: Reference) -> None:
-        def remove(api: docker.APIClient) -> None:
+        def remove(api: sdk.APIClient) -> None:
             with unless_gone():
                 api.remove_image(str(reference))
 
@@ -93,7 +93,7 @@ class ImageStore:
         """Returns the digest. The engine pushes only by name, so the name is the image's until then."""
         before = await self.find(reference)
 
-        def restore(api: docker.APIClient) -> None:
+        def restore(api: sdk.APIClient) -> None:
             with unless_gone():
                 if api.inspect_image(str(reference))["Id"] == image and not (before and before.id == image):
                     api.remove_image(str(reference))  # Only the name, and the digest that the push added.
@@ -157,7 +157,7 @@ class ImageStore:
         """An image that another run built too keeps that run's tags, and so stays."""
         tags = await self._built_tags(run_id)
 
-        def remove(api: docker.APIClient) -> None:
+        def remove(api: sdk.APIClient) -> None:
             for tag in tags:
                 with unless_gone():
                     api.remove_image(tag)

@@ -1,5 +1,7 @@
 """Network namespaces whose routes are in place before any of a pipeline's code joins them."""
 
+from __future__ import annotations
+
 import asyncio
 import re
 import secrets
@@ -8,10 +10,8 @@ from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Address
 from typing import Any
 
-import docker
-
 from ci_service.errors import SetupError
-from ci_service.sandboxes.docker import routes
+from ci_service.sandboxes.docker import routes, sdk
 from ci_service.sandboxes.docker.client import Client, unless_gone
 from ci_service.sandboxes.docker.holders import IP, Network, RoutedNetwork, ask, create_network, create_routed
 from ci_service.sandboxes.docker.reach import check_registry
@@ -85,7 +85,7 @@ class Networks:
         addresses = await self._engine_addresses()
         networks: list[Network] = []
 
-        def create(api: docker.APIClient) -> None:
+        def create(api: sdk.APIClient) -> None:
             networks.append(self._create(api))
 
         try:
@@ -172,9 +172,9 @@ class Networks:
     async def _addresses(self, family: str) -> set[str]:
         """Not those that the service sees, if it runs in a container itself."""
 
-        def look(api: docker.APIClient) -> list[dict[str, Any]]:
+        def look(api: sdk.APIClient) -> list[dict[str, Any]]:
             if self._lookout:
-                with suppress(SetupError, docker.errors.APIError):
+                with suppress(SetupError, sdk.APIError):
                     return ask(api, self._lookout)
                 with unless_gone():
                     api.remove_container(self._lookout, force=True)
@@ -186,7 +186,7 @@ class Networks:
             links = await self._client.call(look)
         return {one["local"] for link in links for one in link["addr_info"] if one["family"] == family}
 
-    def _create(self, api: docker.APIClient) -> Network:
+    def _create(self, api: sdk.APIClient) -> Network:
         return create_network(api, self._tools, self.labels)
 
     async def _create_routed(self) -> RoutedNetwork:

@@ -3,23 +3,20 @@
 import re
 from dataclasses import dataclass
 
-from docker.auth import INDEX_NAME
-
 from ci_service.errors import Invalid
+from ci_service.sandboxes.docker import sdk
 
-HUB = INDEX_NAME
 INTERNAL = "dynwf-internal"
 
 _HOST = re.compile(r"[a-z0-9]([a-z0-9.-]*[a-z0-9])?(:[0-9]{1,5})?")
 _PART = r"[a-z0-9]+(?:(?:[._]|__|-+)[a-z0-9]+)*"
 _REST = re.compile(rf"({_PART}(?:/{_PART})*)(?::(\w[\w.-]{{0,127}}))?(?:@(sha256:[0-9a-f]{{64}}))?", re.ASCII)
-_HUB_ALIASES = (f"index.{HUB}", f"registry-1.{HUB}")
 
 
 def registry_host(text: str) -> str:
     if not (_HOST.fullmatch(host := text.lower()) and len(host) < 256 and _names_a_host(host)):
         raise Invalid(f"a registry is named by its host, with a port if it has one, unlike {text!r:.200}")
-    return HUB if host in _HUB_ALIASES else host
+    return sdk.INDEX_NAME if host in (f"index.{sdk.INDEX_NAME}", f"registry-1.{sdk.INDEX_NAME}") else host
 
 
 def _names_a_host(text: str) -> bool:
@@ -36,13 +33,15 @@ class Reference:
     @classmethod
     def parse(cls, name: str) -> "Reference":
         first, slash, rest = name.partition("/")
-        host, rest = (registry_host(first), rest) if slash and _names_a_host(first) else (HUB, name)
+        host, rest = (registry_host(first), rest) if slash and _names_a_host(first) else (sdk.INDEX_NAME, name)
         if len(name) > 500 or not (match := _REST.fullmatch(rest)):
             raise Invalid(f"{name!r:.200} is not the name of an image")
         path, tag, digest = match.groups()
-        if host == HUB and path.startswith(f"{INTERNAL}/"):
+        if host == sdk.INDEX_NAME and path.startswith(f"{INTERNAL}/"):
             raise Invalid(f"images under {INTERNAL}/ are the service's own, so {name} cannot be used")
-        return cls(host, f"library/{path}" if host == HUB and "/" not in path else path, digest or tag or "latest")
+        return cls(
+            host, f"library/{path}" if host == sdk.INDEX_NAME and "/" not in path else path, digest or tag or "latest"
+        )
 
     @property
     def repository(self) -> str:

@@ -1,5 +1,7 @@
 """A command's container, from its start to its end."""
 
+from __future__ import annotations
+
 import os
 import subprocess
 import sys
@@ -8,21 +10,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import docker
-from docker.errors import NotFound
-
 import ci_service
 from ci_service.errors import SetupError
 from ci_service.jail.helper import readable
 from ci_service.sandboxes.backend import CommandLost, Exit
-from ci_service.sandboxes.docker import pump
+from ci_service.sandboxes.docker import pump, sdk
 from ci_service.sandboxes.docker.client import Client, attach, unless_gone
 from ci_service.sandboxes.docker.containers import forks_were_refused
 
 _PUMP = f"import sys; sys.path.append(sys.argv[3]); from {pump.__name__} import main; main()"
 
 
-def launch(api: docker.APIClient, name: str, config: Any, folder: Path, log_bytes: int) -> None:
+def launch(api: sdk.APIClient, name: str, config: Any, folder: Path, log_bytes: int) -> None:
     """It blocks. The pump listens before the container starts, so no output is missed."""
     api.create_container_from_config(config, name)
     (folder / pump.REPORT).write_text(" " * 200)  # Its room is taken now, in case the command fills the disk.
@@ -80,7 +79,7 @@ class Container:
         return Exit(state["ExitCode"], limit if state["ExitCode"] else None)
 
     async def signal(self, *, kill: bool) -> None:
-        def send(api: docker.APIClient) -> None:
+        def send(api: sdk.APIClient) -> None:
             with unless_gone():
                 api.kill(self._name, "SIGKILL" if kill else "SIGTERM")
 
@@ -90,7 +89,7 @@ class Container:
     def detach(self) -> None:
         """Nothing is held between calls."""
 
-    def _end(self, api: docker.APIClient, *, kill: bool) -> dict[str, Any] | None:
+    def _end(self, api: sdk.APIClient, *, kill: bool) -> dict[str, Any] | None:
         try:
             if kill:
                 with unless_gone():
@@ -98,5 +97,5 @@ class Container:
             api.wait(self._name, timeout=60)
             # It waits for the container's lock, which the engine holds until the volume is unmounted.
             return dict(api.inspect_container(self._name)["State"])
-        except NotFound:
+        except sdk.NotFound:
             return None

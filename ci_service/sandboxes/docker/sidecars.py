@@ -1,14 +1,15 @@
 """Service containers: started and waited for before a command, and stopped after it."""
 
+from __future__ import annotations
+
 import asyncio
 import time
 from contextlib import suppress
 from typing import Any
 
-import docker
-
 from ci_service.errors import Refusal
 from ci_service.sandboxes.backend import Sidecar
+from ci_service.sandboxes.docker import sdk
 from ci_service.sandboxes.docker.client import Client, EngineRefused
 from ci_service.sandboxes.docker.containers import as_argv
 from dynwf import StepFailed
@@ -43,7 +44,7 @@ async def stop_sidecars(client: Client, prefix: str) -> None:
     found = await client.call(lambda api: api.containers(all=True, filters={"name": prefix}))
     await asyncio.gather(*(client.remove(sidecar["Id"]) for sidecar in found if sidecar["State"] == "running"))
 
-    def check(api: docker.APIClient) -> None:
+    def check(api: sdk.APIClient) -> None:
         for sidecar in found:
             if sidecar["State"] == "exited":
                 problem = f"{_how_it_ended(api.inspect_container(sidecar['Id'])['State'])} while the command ran"
@@ -53,7 +54,7 @@ async def stop_sidecars(client: Client, prefix: str) -> None:
 
 
 async def _check(client: Client, container: str, argv: list[str], deadline: float) -> bool:
-    def begin(api: docker.APIClient) -> str:
+    def begin(api: sdk.APIClient) -> str:
         check = api.exec_create(container, argv, stdout=False, stderr=False)["Id"]
         api.exec_start(check, detach=True)
         return str(check)
@@ -70,6 +71,6 @@ def _how_it_ended(state: dict[str, Any]) -> str:
     return "ran out of memory" if state["OOMKilled"] else f"exited with code {state['ExitCode']}"
 
 
-def _explain(api: docker.APIClient, container: str, name: str, problem: str) -> str:
+def _explain(api: sdk.APIClient, container: str, name: str, problem: str) -> str:
     log = api.logs(container, tail=_LOG_LINES)[-_LOG_BYTES:].decode(errors="replace").strip()
     return f"the service {name} {problem}; " + (f"its log ends:\n{log}" if log else "its log is empty")

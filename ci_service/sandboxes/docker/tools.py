@@ -1,5 +1,7 @@
 """The service's own image: this machine's `ip` and `chown`. It needs no registry."""
 
+from __future__ import annotations
+
 import hashlib
 import io
 import re
@@ -9,10 +11,8 @@ import threading
 from pathlib import Path
 from typing import Any
 
-import docker
-from docker.errors import NotFound
-
 from ci_service.jail.helper import find_program
+from ci_service.sandboxes.docker import sdk
 from ci_service.sandboxes.docker.references import INTERNAL
 
 _REPOSITORY = f"{INTERNAL}/tools"
@@ -26,7 +26,7 @@ class Tools:
         self._files: dict[str, Path] = {}
         self._tag = ""
 
-    def create(self, api: docker.APIClient, argv: list[str], labels: dict[str, str], **host: Any) -> str:
+    def create(self, api: sdk.APIClient, argv: list[str], labels: dict[str, str], **host: Any) -> str:
         """A container with no rights but those in `host`, and an input that stays open."""
         bare = {"CapDrop": ["ALL"], "SecurityOpt": ["no-new-privileges"], "LogConfig": {"Type": "none"}}
         config: Any = {
@@ -40,14 +40,14 @@ class Tools:
         }
         return str(api.create_container_from_config(config)["Id"])
 
-    def _image(self, api: docker.APIClient) -> str:
+    def _image(self, api: sdk.APIClient) -> str:
         with self._lock:
             if not self._tag:
                 self._files = _with_libraries("ip") | _with_libraries("chown")
                 self._tag = hashlib.sha256(b"".join(map(Path.read_bytes, self._files.values()))).hexdigest()[:16]
             try:
                 api.inspect_image(name := f"{_REPOSITORY}:{self._tag}")
-            except NotFound:
+            except sdk.NotFound:
                 with tarfile.open(fileobj=(archive := io.BytesIO()), mode="w", dereference=True) as tar:
                     for inside, path in self._files.items():
                         tar.add(path, inside, filter=_as_roots_program)
