@@ -15,7 +15,6 @@ if TYPE_CHECKING:
 else:
     _MODULES = {
         "APIError": "docker.errors",
-        "APIError": "docker.errors",
         "DockerException": "docker.errors",
         "NotFound": "docker.errors",
         "CancellableStream": "docker.types.daemon",
