@@ -19,6 +19,7 @@ router = APIRouter(prefix="/api/v1/repos/{owner}/{name}", tags=["repos"], depend
 class NewRun(Body):
     ref: Text | None = None
     inputs: dict[str, Any] = Field(default={})
+    text_inputs: dict[str, str] = Field(default={}, description="Inputs as text, converted to their declared types.")
 
 
 class ScheduleView(View):
@@ -32,7 +33,7 @@ class ScheduleView(View):
 @router.post("/runs", status_code=201)
 async def start_run(repo: RepoName, caller: TheCaller, service: TheService, body: NewRun | None = None) -> Created:
     body = body or NewRun()
-    return Created(id=await service.manual_runs.start(repo, body.ref, body.inputs, caller.actor.name))
+    return Created(id=await service.manual_runs.start(repo, body.ref, body.inputs, caller.actor.name, body.text_inputs))
 
 
 @router.get("/schedules")

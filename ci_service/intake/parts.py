@@ -14,6 +14,7 @@ from ci_service.forges.forges import Forges
 from ci_service.intake.buttons import Buttons
 from ci_service.intake.catching_up import CatchUp
 from ci_service.intake.github_app import GitHubApp
+from ci_service.intake.hooks import Hooks
 from ci_service.intake.installations import Installations
 from ci_service.intake.manifest import Manifests
 from ci_service.intake.receiving import Receiver
@@ -38,6 +39,7 @@ class Intake:
         self.identities = identities
         self.app = GitHubApp(engine, vault, forges)
         self.manifests = Manifests(engine, self.app, forges)
+        self.hooks = Hooks(forges, engine.settings.public_url)
         self.installations = Installations(engine, repos, forges, identities)
         self._buttons = Buttons(engine, approvals, forges)
         self.receiver = Receiver(engine, repos, triggers, forges, identities, self.installations, self._buttons)

@@ -1,7 +1,9 @@
 """The attributes of a pipeline's class, checked."""
 
 import json
+import math
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -21,6 +23,7 @@ from ci_service.errors import Invalid
 from dynwf.globs import alternatives, matches
 
 _TYPES: dict[str, tuple[type, ...]] = {"str": (str,), "bool": (bool,), "int": (int,), "float": (int, float)}
+_TRUTHS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 
 
 def _cron(value: object) -> Cron:
@@ -65,6 +68,17 @@ class InputRule(BaseModel):
                 raise ValueError(problem)
         return self
 
+    def parse(self, text: str) -> object:
+        """Text that does not spell the type stays text, for `problem` to name."""
+        if self.type == "bool":
+            return _TRUTHS.get(text.lower(), text)
+        with suppress(ValueError):
+            if self.type == "int":
+                return int(text)
+            if self.type == "float" and math.isfinite(float(text)):
+                return float(text)
+        return text
+
     def problem(self, value: object) -> str | None:
         if type(value) not in _TYPES[self.type]:
             return f"{value!r:.80} is not of type {self.type}"
@@ -94,6 +108,9 @@ class Declarations(BaseModel):
             raise RunFailed(f"{found[problem['loc'][0]][1]}: `{place:.200}`: {words}") from None
         except (LookupError, TypeError, AttributeError, RecursionError):
             raise RunFailed("the workflow's process sent a broken description of its class") from None
+
+    def parse_inputs(self, texts: Mapping[str, str]) -> dict[str, Any]:
+        return {name: self.inputs[name].parse(text) if name in self.inputs else text for name, text in texts.items()}
 
     def check_inputs(self, given: Mapping[str, Any]) -> None:
         for name in given.keys() - self.inputs.keys():

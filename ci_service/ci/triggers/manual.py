@@ -1,5 +1,6 @@
 """A run that someone asks for."""
 
+from dataclasses import replace
 from typing import Any
 
 from ci_service.ci.origins import Origins
@@ -31,7 +32,9 @@ class ManualRuns:
         self._engine, self._repos, self._workspaces = engine, repos, workspaces
         self._origins, self._sources, self._triggers, self._identities = origins, sources, triggers, identities
 
-    async def start(self, repo_name: str, name: str | None, inputs: dict[str, Any], actor: str) -> str:
+    async def start(
+        self, repo_name: str, name: str | None, inputs: dict[str, Any], actor: str, texts: dict[str, str] | None = None
+    ) -> str:
         """Builds what a branch or tag points at now; by default, the default branch."""
         repo, now = await self._identities.check_origin(await self._repos.get(repo_name)), self._engine.clock.now()
         try:
@@ -41,10 +44,11 @@ class ManualRuns:
         try:
             declared = await self._declarations(repo, change)
         except (RunFailed, Refusal, PassingFault) as error:
-            if inputs:  # Without any, the run itself tells the fault, with its traceback.
+            if inputs or texts:  # Without any, the run itself tells the fault, with its traceback.
                 raise Invalid(f"the inputs cannot be checked: {error}") from None
         else:
-            declared.check_inputs(inputs)
+            change = replace(change, inputs=declared.parse_inputs(texts or {}) | inputs)
+            declared.check_inputs(change.inputs)
         build = Build(change, key="", happened_at=now)
         return await self._engine.database.write(lambda tx: self._triggers.start(tx, repo, build))
 
