@@ -4,7 +4,7 @@ import secrets
 from datetime import datetime
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter, Depends, Response
 from pydantic import Field
 
 from ci_service.access.callers import Role
@@ -38,6 +38,7 @@ class NewRepo(Body):
     forge: Literal["github", "gitea"] | None = Field(None, description="By default, by the clone URL's host.")
     webhook_secret: Text | None = None
     credentials: NewCredentials | None = None
+    create_webhook: bool = Field(False, description="On the forge, with the service's token.")
 
 
 class RepoView(View):
@@ -50,7 +51,19 @@ class RepoView(View):
     created_at: datetime
 
 
+class HookView(View):
+    url: str | None = Field(description="Null if the service has no public URL.")
+    events: list[str]
+    created: bool
+    reason: str | None = Field(description="Why it was not created.")
+
+
+class RemovedRepo(View):
+    webhook_problem: str | None = Field(description="Why its webhook may still be on the forge.")
+
+
 class AddedRepo(RepoView):
+    webhook: HookView
     webhook_secret: str | None = Field(None, description="Only if it was generated, and only this once.")
 
 
@@ -59,9 +72,14 @@ async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     secret = body.webhook_secret or secrets.token_hex(32)
     credentials = body.credentials.parsed() if body.credentials else None
     repo = await service.intake.identities.add(body.name, body.clone_url, secret, credentials, body.forge)
-    added = AddedRepo.model_validate(repo)
-    added.webhook_secret = None if body.webhook_secret else secret
-    return added
+    hook = (
+        await service.intake.hooks.create(repo, secret) if body.create_webhook else service.intake.hooks.describe(repo)
+    )
+    return AddedRepo(
+        **dict(RepoView.model_validate(repo)),
+        webhook=HookView.model_validate(hook),
+        webhook_secret=None if body.webhook_secret else secret,
+    )
 
 
 @router.get("", dependencies=[ANY_CALLER])
@@ -76,9 +94,13 @@ async def get_repo(repo: RepoName, service: TheService) -> RepoView:
     return RepoView.model_validate(await service.repos.get(repo))
 
 
-@router.delete("/{owner}/{name}", status_code=204)
-async def remove_repo(repo: RepoName, service: TheService) -> None:
+@router.delete("/{owner}/{name}", response_model=RemovedRepo, responses={204: {"description": "Removed."}})
+async def remove_repo(repo: RepoName, service: TheService, remove_webhook: bool = False) -> RemovedRepo | Response:
+    found = await service.repos.get(repo)
     await service.repos.remove(repo)
+    if not remove_webhook:
+        return Response(status_code=204)
+    return RemovedRepo(webhook_problem=await service.intake.hooks.remove(found))
 
 
 @router.put("/{owner}/{name}/credentials", status_code=204)

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ci_service.cli.exits import ExplainingGroup
+from ci_service.cli.remote.app import commands as remote_commands
 
 app = typer.Typer(
     help="Self-hosted CI/CD whose pipelines are durable Python workflows.",
@@ -14,6 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's formatter would more than double the time of `--help`.
     pretty_exceptions_enable=False,
 )
+app.add_typer(remote_commands)
 
 Data = Annotated[Path | None, typer.Option(help="The folder that holds everything.", show_default="./dynwf-data")]
 
@@ -33,7 +35,10 @@ def serve(
 
 @app.command()
 def doctor(data: Data = None) -> None:
-    """Check that this machine can run pipelines, and say how to fix what it cannot."""
+    """Check that this machine can run pipelines.
+
+    It says how to fix what it cannot.
+    """
     from ci_service.cli.doctor import run
     from ci_service.settings import load_settings
 
@@ -42,7 +47,10 @@ def doctor(data: Data = None) -> None:
 
 @app.command()
 def demo() -> None:
-    """Take a small project from a push to a deploy, on a throwaway service."""
+    """Take a small project from a push to a deploy.
+
+    It runs on a throwaway service.
+    """
     from ci_service.cli.demo import run
 
     run()

@@ -13,7 +13,7 @@ from rich.spinner import Spinner
 from rich.text import Text
 
 from ci_service.cli.output import Record, coloured, duration, has_colour
-from ci_service.cli.text import Lines, one_line, plain
+from ci_service.cli.text import Lines, indented, one_line, plain
 
 _KEPT_LINES, _MOST_SPINNERS = 100, 12
 _ENDED = ("complete", "errored", "terminated")
@@ -26,10 +26,12 @@ class StepsView:
     is shown if it fails. With `step`, only the log of the steps with that name is shown, bare.
     """
 
-    def __init__(self, logs: Literal["all", "failed"] = "failed", step: str | None = None) -> None:
+    def __init__(
+        self, logs: Literal["all", "failed"] = "failed", step: str | None = None, spinners: bool = True
+    ) -> None:
         self._logs, self._only = logs, step
         self._console = Console()
-        self._is_live = sys.stdout.isatty() and not self._console.is_dumb_terminal and step is None
+        self._is_live = spinners and sys.stdout.isatty() and not self._console.is_dumb_terminal and step is None
         self._live: Live | None = None
         self._lines: dict[int | None, Lines] = defaultdict(lambda: Lines(has_colour(sys.stdout)))
         self._kept: dict[int, deque[str]] = defaultdict(lambda: deque(maxlen=_KEPT_LINES + 1))
@@ -77,7 +79,7 @@ class StepsView:
         self.status = run["status"]
         if self._only is None and run["status"] in (*_ENDED, "paused"):
             self._finish_log(None)
-            self._print([f"The run is {coloured(run['status'])}.", *_indented(run["error"])])
+            self._print([f"The run is {coloured(run['status'])}.", *indented(run["error"])])
 
     def _step(self, step: Record) -> None:
         number, status = step["number"], step["status"]
@@ -100,7 +102,7 @@ class StepsView:
             if status == "errored":
                 if len(kept) > _KEPT_LINES:
                     kept[0] = f"[only the last {_KEPT_LINES} lines are shown]"
-                self._print([*self._labelled(number, kept), *_indented(step["error"])[:1]])
+                self._print([*self._labelled(number, kept), *indented(step["error"])[:1]])
 
     def _finish_log(self, number: int | None) -> None:
         if lines := self._lines.pop(number, None):
@@ -144,7 +146,3 @@ class StepsView:
         if self._live:
             self._live.stop()
             self._live = None
-
-
-def _indented(error: str | None) -> list[str]:
-    return [f"    {line}" for line in plain(error or "").splitlines()]

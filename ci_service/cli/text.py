@@ -18,6 +18,10 @@ def one_line(text: str) -> str:
     return re.sub(r"[\t\n]+", " ", plain(text))
 
 
+def indented(text: str | None) -> list[str]:
+    return [f"    {line}" for line in plain(text or "").splitlines()]
+
+
 def log_line(line: str, colour: bool) -> str:
     """Of a line that was drawn over, such as a progress bar, the last state. Its colour ends with it."""
     if line.isprintable():
