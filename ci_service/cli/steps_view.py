@@ -37,6 +37,7 @@ class StepsView:
         self._kept: dict[int, deque[str]] = defaultdict(lambda: deque(maxlen=_KEPT_LINES + 1))
         self._names: dict[int | None, str] = {None: "workflow"}
         self._spinners: dict[int, Spinner] = {}
+        self._last: dict[int | None, str] = {}
         self._width = 10
         self.status: str | None = None
         """The run's, as last told."""
@@ -79,7 +80,7 @@ class StepsView:
         self.status = run["status"]
         if self._only is None and run["status"] in (*_ENDED, "paused"):
             self._finish_log(None)
-            self._print([f"The run is {coloured(run['status'])}.", *indented(run["error"])])
+            self._print([f"The run is {coloured(run['status'])}.", *self._untold(None, run["error"])])
 
     def _step(self, step: Record) -> None:
         number, status = step["number"], step["status"]
@@ -102,13 +103,19 @@ class StepsView:
             if status == "errored":
                 if len(kept) > _KEPT_LINES:
                     kept[0] = f"[only the last {_KEPT_LINES} lines are shown]"
-                self._print([*self._labelled(number, kept), *indented(step["error"])[:1]])
+                self._print([*self._labelled(number, kept), *self._untold(number, step["error"])[:1]])
+
+    def _untold(self, number: int | None, error: str | None) -> list[str]:
+        """An error is often the last line of its log."""
+        return [] if self._last.get(number) == f"dynwf: {error}" else indented(error)
 
     def _finish_log(self, number: int | None) -> None:
         if lines := self._lines.pop(number, None):
             self._log(number, lines.finish())
 
     def _log(self, number: int | None, lines: list[str]) -> None:
+        if lines:
+            self._last[number] = lines[-1]
         if self._only is not None:
             self._print(lines)
         elif self._logs == "all" or number is None:

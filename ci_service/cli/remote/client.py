@@ -114,6 +114,8 @@ class Client:
         if status == 401:
             return Unauthorized(f"{self.url} does not accept the token; check DYNWF_TOKEN, or run `dynwf login`")
         detail = str(Body(response, self.url).json().get("detail")).replace("with ?step=", "with --step")
+        if detail == "Not Found":
+            return NotFound(f"{self.url} has no such route; check the URL, and that the service is not older than this")
         return {403: Forbidden, 404: NotFound, 503: Unavailable}.get(status, Refusal)(detail)
 
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 from ci_service.cli.exits import exit_with_run
 from ci_service.cli.output import Record, has_colour, print_json, report
 from ci_service.cli.text import Lines
-from ci_service.errors import NotFound
+from ci_service.errors import NotFound, Unavailable
 
 if TYPE_CHECKING:
     from ci_service.cli.remote.client import Client
@@ -19,7 +19,7 @@ def follow(
     """Returns the status with which the run ended."""
     from ci_service.cli.steps_view import StepsView
 
-    status, has_step, told = None, False, set()
+    status, has_step, has_ended, told = None, False, False, set()
     with StepsView(logs, step, spinners=not as_json) as view:
         for number, kind, data in client.follow(id):
             has_step |= data.get("name") == step
@@ -29,14 +29,24 @@ def follow(
                     print_json({"id": number, "event": kind, **data})
                 continue
             view.show(kind, data)
-            if kind != "log" and data["status"] == "waiting" and step is None:
-                for request in client.get(f"/runs/{id}")["awaiting"]:
+            if kind != "log" and data["status"] == "waiting" and step is None and not has_ended:
+                has_ended, requests = _awaiting(client, id)
+                for request in requests:
                     if request["ticket"] not in told:
                         told.add(request["ticket"])
                         view.say(f"{request['step']!r} awaits approval: dynwf approve {id}")
     if step is not None and not has_step:
         raise NotFound(f"the run has no step {step!r}")
     return status
+
+
+def _awaiting(client: "Client", id: str) -> tuple[bool, list[Record]]:
+    """Whether the run has ended by now, and its open requests. A hint is not worth losing the stream for."""
+    try:
+        run = client.get(f"/runs/{id}")
+    except Unavailable:
+        return False, []
+    return bool(run["finished_at"]), run["awaiting"]
 
 
 def report_run(client: "Client", id: str, answer: Record, text: str, as_json: bool, watch: bool) -> None:
