@@ -1,5 +1,8 @@
 """Against a real Gitea."""
 
+import socket
+
+from tests.support.command_line import CommandLine
 from tests.support.gitea import OWNER, running_gitea
 from tests.support.intake import build_of
 from tests.support.projects import Run, pipeline
@@ -13,17 +16,17 @@ return change.trigger
 """
 
 
-def test_pushes_and_pull_requests_are_built_and_reported(start):
+def test_pushes_and_pull_requests_are_built_and_reported(start, folder):
     with running_gitea() as gitea:
-        service, api = start(gitea_url=gitea.url, gitea_token=gitea.token), f"/repos/{REPO}"
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            port = probe.getsockname()[1]
+        url, api = f"http://127.0.0.1:{port}", f"/repos/{REPO}"
+        service = start(gitea_url=gitea.url, gitea_token=gitea.token, public_url=url, port=port)
         id = gitea.call("POST", "/user/repos", name="app", private=True, auto_init=True, default_branch="main")["id"]
-        added = service.http.post("/api/v1/repos", json={"name": REPO, "clone_url": f"{gitea.url}/{REPO}.git"}).json()
-        config = {
-            "url": f"http://127.0.0.1:{service.port}/webhooks/gitea",
-            "content_type": "json",
-            "secret": added["webhook_secret"],
-        }
-        gitea.call("POST", f"{api}/hooks", type="gitea", active=True, events=["push", "pull_request"], config=config)
+        stale = {"url": f"{url}/webhooks/gitea", "content_type": "json", "secret": "of an earlier time"}
+        gitea.call("POST", f"{api}/hooks", type="gitea", active=True, events=["push"], config=stale)
+        assert CommandLine(service, folder).json("repo", "add", REPO, f"{gitea.url}/{REPO}.git")["webhook"]["created"]
+        assert len(gitea.call("GET", f"{api}/hooks")) == 1
 
         def run_of(sha, trigger):
             def find():

@@ -70,7 +70,7 @@ class InThread(_Service):
         super().__init__(folder)
         self.clock = JumpingClock()
         self.github = github.FakeGitHub(self.clock)
-        defaults = {"admin_token": TOKEN, "github_token": github.TOKEN, "github_api_url": github.API}
+        defaults = {"admin_token": TOKEN, "github_token": github.TOKEN, "github_api_url": github.API, "port": 0}
         self.settings = Settings(data=self.data, **defaults | settings)
 
     def __exit__(self, *exception):
@@ -83,7 +83,7 @@ class InThread(_Service):
         async def serve():
             try:
                 async with open_service(self.settings, self.clock, self.github.transport) as self.parts:
-                    with socket.create_server(("127.0.0.1", 0)) as listener:
+                    with socket.create_server(("127.0.0.1", self.settings.port)) as listener:
                         config = uvicorn.Config(create_app(self.parts), lifespan="off", ws="none", log_config=None)
                         self._server, self._loop = uvicorn.Server(config), asyncio.get_running_loop()
                         started.set_result(listener.getsockname()[1])
