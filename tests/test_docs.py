@@ -1,15 +1,18 @@
 """The manual's examples run, and its tables are complete."""
 
+import os
 import re
 import subprocess
 import textwrap
 from pathlib import Path
 
 import pytest
+from typer.main import get_command
 
+from ci_service.cli.remote.app import commands
 from ci_service.settings import Settings
 from tests.support.projects import Run, deliver
-from tests.support.services import TOKEN, clean_env
+from tests.support.services import DYNWF, TOKEN, clean_env
 from tests.support.waiting import wait_for
 
 ROOT = Path(__file__).parents[1]
@@ -31,34 +34,40 @@ def test_an_example_pipeline_passes(service, source):
     assert len(run.statuses()) >= 3 and set(run.statuses().values()) == {"complete"}
 
 
+def shell(script, cwd, **env):
+    env = clean_env(PATH=f"{DYNWF.parent}:{os.environ['PATH']}", **env)
+    return subprocess.check_output(["bash", "-ec", script], input="typed in", env=env, cwd=cwd, text=True)
+
+
 def test_the_readme_connects_a_repo_and_deploys(start):
-    service = start()
+    service = start(public_url="https://ci.example.com")
     project = service.project(files={".dynwf/ci.py": blocks("README.md", "python")[0], "Makefile": MAKEFILE})
-    *_, connect, follow = blocks("README.md", "sh")
+    project.name, origin = "OWNER/NAME", service.folder / "OWNER/NAME.git"
+    project.git("clone", "--bare", ".", origin)
+    project.git("remote", "add", "origin", origin)
+    service.github.hooks[project.name] = []
+    connect, follow = (next(code for code in blocks("README.md", "sh") if word in code) for word in ("login", "RUN_ID"))
+    env = {"DYNWF_ADMIN_TOKEN": TOKEN, "XDG_CONFIG_HOME": str(service.folder / "config")}
 
-    def shell(script):
-        script = script.replace(":8080", f":{service.port}").replace(
-            "https://github.com/OWNER/NAME.git", str(project.path)
-        )
-        return subprocess.check_output(["bash", "-ec", script], env=clean_env(DYNWF_ADMIN_TOKEN=TOKEN), text=True)
-
-    secret = re.search(r'"webhook_secret":"(\w+)"', shell(connect))[1]
-    project.name = "OWNER/NAME"
+    shell(connect.replace(":8080", f":{service.port}"), project.path, **env)
+    secret = service.github.created_hooks[project.name]["config"]["secret"]
     run = Run(service, deliver(service, "push", project.push_payload(), secret).json()["run_id"]).parked()
-    assert run.id in shell(connect.splitlines()[0] + "\n" + follow.replace("RUN_ID", run.id))
-    run.output()
+    assert f"{run.id}  waiting" in shell(follow.replace("RUN_ID", run.id), project.path, **env)
     assert run.log("deploy").endswith("built\n***\n")
     wait_for(lambda: any(status["state"] == "success" for status in service.github.statuses))
 
 
 def test_the_tenants_example_takes_an_order(service, folder):
     (folder / "shop.py").write_text(blocks("tenants.md", "python")[0])
-    api = blocks("README.md", "sh")[-2].splitlines()[0].replace(":8080", f":{service.port}")
-    script = f"{api}\n{blocks('tenants.md', 'sh')[0]}"
-    printed = subprocess.check_output(
-        ["bash", "-ec", script], env=clean_env(DYNWF_ADMIN_TOKEN=TOKEN), cwd=folder, text=True
-    )
+    script = blocks("api.md", "sh")[0] + blocks("tenants.md", "sh")[0]
+    printed = shell(script, folder, DYNWF_URL=f"http://127.0.0.1:{service.port}", DYNWF_TOKEN=TOKEN)
     assert Run(service, re.search(r'"id": "(\w+)"', printed)[1]).output() == {"order": 1, "item": "tea", "paid": 4.5}
+
+
+def test_every_command_for_a_service_is_listed():
+    for name, command in get_command(commands).commands.items():
+        for words in [f"{name} {each}" for each in getattr(command, "commands", ())] or [name]:
+            assert re.search(rf"(dynwf |`){words}\b", PAGES["cli.md"]), words
 
 
 def test_every_setting_is_listed():
