@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ci_service.cli.exits import ExplainingGroup
+from ci_service.cli.local import commands as local
 from ci_service.cli.remote.app import commands as remote_commands
 
 app = typer.Typer(
@@ -15,6 +16,8 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's formatter would more than double the time of `--help`.
     pretty_exceptions_enable=False,
 )
+
+app.add_typer(local.app)
 app.add_typer(remote_commands)
 
 Data = Annotated[Path | None, typer.Option(help="The folder that holds everything.", show_default="./dynwf-data")]
