@@ -205,11 +205,15 @@ class Commands:
         async with attempt.slot(self._machine.slots):
             return await self._finish(call, view, await self._start(call, view, {}))
 
-    async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
+    async def _secrets_for(self, call: _Call) -> dict[str, str]:
         environment = call.attempt.step.environment
         secrets = await self._secrets.values(call.options.secrets, environment)
         if call.options.github_token:
             secrets |= await self._secrets.github_token(call.name, call.options.github_token, environment)
+        return secrets
+
+    async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
+        secrets = await self._secrets_for(call)
         view.masks, view.saves_folders = sorted(self._secrets.versions), call.carries
         if secrets:
             await call.attempt.mark_unsafe(call.name)

@@ -118,6 +118,10 @@ class Attempt(Caller):
             slots.release(scope)
 
     @property
+    def calls(self) -> list[asyncio.Task[None]]:
+        return list(self._calls.values())
+
+    @property
     def only_queued(self) -> bool:
         return 0 < self._queued == self._calls_made
 

@@ -67,6 +67,16 @@ class Stretch:
     def log(self, text: str) -> None:
         self._journal.log(None, text.encode())
 
+    async def flush(self) -> None:
+        await self._journal.flush()
+
+    def held_up_by(self) -> list[asyncio.Task[None]] | None:
+        """The binding calls that its attempts wait for, or None while any of the workflow's own code is at work."""
+        if not self.driving or self._handled != self._sent:
+            return None
+        calls = [attempt.calls for attempt in self._schedule.attempts.values()]
+        return [call for of_attempt in calls for call in of_attempt] if all(calls) else None
+
     async def park_until(self, when: Callable[[Transaction], float | None]) -> None:
         """Before any code is driven: parks the run until then or its next signal, unless `when` gives None."""
         if await self._journal.park_until(when):

@@ -8,7 +8,7 @@ from ci_service.sandboxes import spool
 from ci_service.sandboxes.masking import Masker, Secrets
 from dynwf.records import STDOUT_LIMIT
 
-_TAIL_BYTES = 4096
+TAIL_BYTES = 4096
 _BYTES_PER_TURN = 256 * 1024
 
 
@@ -58,7 +58,7 @@ class Capture:
             self._stdout += data
             if len(self._stdout) > STDOUT_LIMIT:
                 self._stdout = None
-        self._tail = (self._tail + data[-_TAIL_BYTES:])[-_TAIL_BYTES:]
+        self._tail = (self._tail + data[-TAIL_BYTES:])[-TAIL_BYTES:]
         self._unlogged += data
 
     async def _send(self, *, whole: bool = False) -> None:
