@@ -48,8 +48,11 @@ class Artifacts(Protocol):
 
 
 class GitHub(Protocol):
-    async def comment_on_pr(self, repo: str, pr: PullRequest | int, body: str, key: str = "default") -> None:
-        """Keeps one comment per key on a pull request of this run's repo, updated in place."""
+    async def comment_on_pr(self, repo: str, pr: PullRequest | int | None, body: str, key: str = "default") -> None:
+        """Keeps one comment per key on a pull request of this run's repo, updated in place.
+
+        None fails the step. It is in the type because a checker forgets `if change.pr:` inside a lambda.
+        """
 
 
 class InstanceStatus(TypedDict):

@@ -1,8 +1,8 @@
-from dynwf import WorkflowEntrypoint
+from dynwf import WorkflowEntrypoint, WorkflowEvent, WorkflowStep
 
 
 class CIPipeline(WorkflowEntrypoint):
-    async def run(self, event, step):
+    async def run(self, event: WorkflowEvent, step: WorkflowStep) -> None:
         change = event.payload
         ws = await step.do("checkout", lambda: self.env.artifacts.fork(change.repo, sha=change.sha))
 

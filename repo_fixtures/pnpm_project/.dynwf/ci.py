@@ -1,10 +1,10 @@
 import asyncio
 
-from dynwf import WorkflowEntrypoint, run_in_sandbox, summarise
+from dynwf import WorkflowEntrypoint, WorkflowEvent, WorkflowStep, run_in_sandbox, summarise
 
 
 class CIPipeline(WorkflowEntrypoint):
-    async def run(self, event, step):
+    async def run(self, event: WorkflowEvent, step: WorkflowStep) -> None:
         change = event.payload
         ws = await step.do("checkout", lambda: self.env.artifacts.fork(change.repo, sha=change.sha))
         await step.do("install", lambda: run_in_sandbox(ws, ["pnpm", "install"]))

@@ -1,4 +1,4 @@
-from dynwf import Service, WorkflowEntrypoint, build_image
+from dynwf import Service, WorkflowEntrypoint, WorkflowEvent, WorkflowStep, build_image
 
 # The database lasts as long as one command, and nothing else can reach it.
 PASSWORD = "for-tests"
@@ -7,7 +7,7 @@ DATABASE = Service("postgres:17", env={"POSTGRES_PASSWORD": PASSWORD}, ready="pg
 
 
 class CIPipeline(WorkflowEntrypoint):
-    async def run(self, event, step):
+    async def run(self, event: WorkflowEvent, step: WorkflowStep) -> None:
         change = event.payload
         ws = await step.do("checkout", lambda: self.env.artifacts.fork(change.repo, sha=change.sha))
         image = await step.do("image", lambda: build_image(ws, tag="bookings-migrate"))

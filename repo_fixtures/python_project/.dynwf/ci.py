@@ -1,10 +1,10 @@
 import asyncio
 
-from dynwf import WorkflowEntrypoint, summarise
+from dynwf import WorkflowEntrypoint, WorkflowEvent, WorkflowStep, summarise
 
 
 class CIPipeline(WorkflowEntrypoint):
-    async def run(self, event, step):
+    async def run(self, event: WorkflowEvent, step: WorkflowStep) -> None:
         change = event.payload
 
         # Every step is recorded. If the service restarts, finished steps do not run again.
