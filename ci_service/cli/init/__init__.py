@@ -1,0 +1,1 @@
+"""`dynwf init`: a first pipeline, from what a project already has."""

@@ -1,0 +1,101 @@
+"""Python, with uv or pip."""
+
+import re
+import shlex
+
+from ci_service.cli.init.project import Plan, Project, Step, Table
+
+_FOR_CHECKS = ("dev", "test", "tests", "testing", "lint", "typing")
+LISTS = (
+    "requirements.txt",
+    *(form.format(name) for form in ("requirements-{}.txt", "requirements_{}.txt") for name in _FOR_CHECKS),
+    *(f"{name}-requirements.txt" for name in _FOR_CHECKS),
+)
+_INCLUDE = re.compile(r"^(?:-r|-c|--requirement|--constraint)[ =]*(\S+)", re.MULTILINE)
+_LOCAL = re.compile(r"^(?:-e|--editable)?[ =]*(?:\.|file:|[\w-]+/)|@ *file:", re.MULTILINE)
+_PIP, _VENV = ".venv/bin/pip install", "python3 -m venv .venv"
+
+
+def plan(project: Project) -> Plan:
+    config = project.toml("pyproject.toml")
+    about, groups, tools = config.table("project"), config.table("dependency-groups"), config.table("tool")
+    extras = about.table("optional-dependencies")
+    used_extras, used_groups = ([name for name in _FOR_CHECKS if name in table] for table in (extras, groups))
+    needs = about.texts("dependencies") + [need for name in used_extras for need in extras.texts(name)]
+    needs += [need for name in used_groups for need in _group(groups, name, set())]
+    if project.present("uv.lock") or ("uv" in tools and not project.present(*LISTS)):
+        flags = "".join([*(f" --extra {x}" for x in used_extras), *(f" --group {x}" for x in used_groups)])
+        needs += tools.table("uv").texts("dev-dependencies")
+        kind, steps = "Python with uv", _with_uv(project, tools.table("uv"), flags)
+    else:
+        lists = _with_included(project, project.present(*LISTS))
+        listed = "\n".join(map(project.text, lists))
+        own = [word for name in used_groups for word in ("--group", name)]
+        is_package = "build-system" in config or project.present("setup.py")
+        if is_package or (needs and about and not lists):
+            own += ["--editable", f".[{','.join(used_extras)}]" if used_extras else "."]
+        kind, steps = "Python with pip", _with_pip(project, lists, listed, own)
+        needs += listed.splitlines()
+    return Plan(kind, steps, _checks(project, tools, needs))
+
+
+def _with_uv(project: Project, uv: Table, flags: str) -> list[Step]:
+    locked, cache = project.present("uv.lock"), {"caches": ["~/.cache/uv"]}
+    if not locked:
+        return [Step("install", f"uv sync{flags}", cache)]
+    inputs = project.present("pyproject.toml", "uv.lock", "uv.toml", ".python-version")
+    leave_out = "--no-install-local" if "sources" in uv else "--no-install-workspace"
+    if "workspace" in uv:
+        members = uv.table("workspace").texts("members")
+        inputs, flags = inputs + project.present(*(f"{x}/pyproject.toml" for x in members)), f"{flags} --all-packages"
+    install = Step("install", f"uv sync --frozen {leave_out}{flags}", {"inputs": inputs, **cache})
+    return [install, Step("build", f"uv sync --locked{flags}", cache)]
+
+
+def _with_pip(project: Project, lists: list[str], listed: str, own: list[str]) -> list[Step]:
+    """`own` are the arguments that install the project itself, which depends on the sources."""
+    cache, files = {"caches": ["~/.cache/pip"]}, [word for name in project.present(*LISTS) for word in ("-r", name)]
+    # Before 25.1, pip cannot read dependency groups.
+    upgrade = f"{_PIP} 'pip>=25.1' && " if "--group" in own else ""
+    if not files or _LOCAL.search(listed):
+        wanted = f" && {upgrade}{_PIP} {shlex.join(files + own)}" if files or own else ""
+        return [Step("install", _VENV + wanted, cache)]
+    install = Step("install", f"{_VENV} && {_PIP} {shlex.join(files)}", {"inputs": lists, **cache})
+    return [install, Step("build", f"{upgrade}{_PIP} {shlex.join(own)}", cache)] if own else [install]
+
+
+def _with_included(project: Project, lists: list[str]) -> list[str]:
+    for name in lists:  # It grows.
+        for included in _INCLUDE.findall(project.text(name)):
+            path = (project.folder / name).parent.joinpath(included).resolve()
+            if path.is_relative_to(project.folder) and path.is_file():
+                lists += {str(path.relative_to(project.folder))} - set(lists)
+    return lists
+
+
+def _group(groups: Table, name: str, seen: set[str]) -> list[str]:
+    needs = groups.texts(name)
+    for item in groups.get(name, []):
+        if isinstance(item, dict) and (other := str(item.get("include-group"))) not in seen:
+            needs += _group(groups, other, seen | {other})
+    return needs
+
+
+def _checks(project: Project, tools: Table, needs: list[str]) -> list[Step]:
+    names = {found[0].lower() for need in needs if (found := re.match(r"[\w.-]+", need.strip()))}
+    checks = []
+    if "ruff" in names:
+        checks.append(Step("lint", ".venv/bin/ruff check"))
+    elif "flake8" in names:
+        checks.append(Step("lint", ".venv/bin/flake8 --extend-exclude .venv"))
+    if "mypy" in names:
+        has_targets = {"files", "packages", "modules"} & tools.table("mypy").keys()
+        checks.append(Step("types", ".venv/bin/mypy" + ("" if has_targets else " ."), {"caches": [".mypy_cache"]}))
+    if any(name.partition("-")[0] == "pytest" for name in names):
+        if project.present("**/test_*.py", "**/*_test.py"):
+            checks.append(Step("test", ".venv/bin/python -m pytest --junitxml=junit.xml", {"junit": "junit.xml"}))
+    elif project.present("test*.py", "tests/__init__.py"):
+        checks.append(Step("test", ".venv/bin/python -m unittest"))
+    elif project.present("tests/test*.py"):
+        checks.append(Step("test", ".venv/bin/python -m unittest discover -s tests"))
+    return checks
