@@ -26,7 +26,10 @@ PROJECTS = {
         {"requirements.txt": "-r more/base.txt\n", "more/base.txt": "mypy==1\n"},
         ['inputs=["requirements.txt", "more/base.txt"]', "mypy ."],
     ),
-    "pyproject": ({"pyproject.toml": PYPROJECT, "tests/test_a.py": ""}, ["--group dev --editable .", "-m pytest"]),
+    "pyproject": (
+        {"pyproject.toml": PYPROJECT, "tests/test_a.py": ""},
+        ["--group dev", 'inputs=["pyproject.toml"]', "--editable .", "-m pytest"],
+    ),
     "uv": ({"pyproject.toml": PYPROJECT, "uv.lock": ""}, ["uv sync --frozen", "ruff check"]),
     "rust": ({"Cargo.toml": CRATE, "src/lib.rs": ""}, ['"cargo test", caches=']),
     "go": ({"go.mod": "module app\n", "go.sum": ""}, ["go mod download", "go vet ./..."]),

@@ -72,8 +72,8 @@ class Parts:
             RecordedComments(self.scripts),
             origins,
             cast(Any, _NoImages),
-            self.scripts,
-            self.registries,
+            scripts=self.scripts,
+            registries=self.registries,
         )
 
     async def entrypoint(self, event: WorkflowEvent[Any], step: Stretch) -> Any:

@@ -167,7 +167,7 @@ class InstalledEverywhere:
         return SimpleNamespace(github=SimpleNamespace(mint=mint), installation_id=0, id_or_name=0)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ScriptedPipelines(Pipelines):
     scripts: dict[int, Script]
     """By repo."""

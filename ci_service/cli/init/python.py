@@ -13,7 +13,7 @@ LISTS = (
 )
 _INCLUDE = re.compile(r"^(?:-r|-c|--requirement|--constraint)[ =]*(\S+)", re.MULTILINE)
 _LOCAL = re.compile(r"^(?:-e|--editable)?[ =]*(?:\.|file:|[\w-]+/)|@ *file:", re.MULTILINE)
-_PIP, _VENV = ".venv/bin/pip install", "python3 -m venv .venv"
+_PIP, _PIP_CACHE = ".venv/bin/pip install", {"caches": ["~/.cache/pip"]}
 
 
 def plan(project: Project) -> Plan:
@@ -21,22 +21,20 @@ def plan(project: Project) -> Plan:
     about, groups, tools = config.table("project"), config.table("dependency-groups"), config.table("tool")
     extras = about.table("optional-dependencies")
     used_extras, used_groups = ([name for name in _FOR_CHECKS if name in table] for table in (extras, groups))
-    needs = about.texts("dependencies") + [need for name in used_extras for need in extras.texts(name)]
-    needs += [need for name in used_groups for need in _group(groups, name, set())]
+    own = about.texts("dependencies") + [need for name in used_extras for need in extras.texts(name)]
+    needs = [need for name in used_groups for need in _group(groups, name, set())]
     if project.present("uv.lock") or ("uv" in tools and not project.present(*LISTS)):
         flags = "".join([*(f" --extra {x}" for x in used_extras), *(f" --group {x}" for x in used_groups)])
-        needs += tools.table("uv").texts("dev-dependencies")
-        kind, steps = "Python with uv", _with_uv(project, tools.table("uv"), flags)
-    else:
-        lists = _with_included(project, project.present(*LISTS))
-        listed = "\n".join(map(project.text, lists))
-        own = [word for name in used_groups for word in ("--group", name)]
-        is_package = "build-system" in config or project.present("setup.py")
-        if is_package or (needs and about and not lists):
-            own += ["--editable", f".[{','.join(used_extras)}]" if used_extras else "."]
-        kind, steps = "Python with pip", _with_pip(project, lists, listed, own)
-        needs += listed.splitlines()
-    return Plan(kind, steps, _checks(project, tools, needs))
+        needs += own + tools.table("uv").texts("dev-dependencies")
+        return Plan("Python with uv", _with_uv(project, tools.table("uv"), flags), _checks(project, tools, needs))
+    lists = _with_included(project, project.present(*LISTS))
+    needs += [line for name in lists for line in project.text(name).splitlines()]
+    setup = [_with_pip(project, lists, used_groups, needs)]
+    if "build-system" in config or project.present("setup.py") or (own and not lists):
+        target = shlex.quote(f".[{','.join(used_extras)}]" if used_extras else ".")
+        setup.append(Step("build", f"{_PIP} --editable {target}", _PIP_CACHE))
+        needs += own
+    return Plan("Python with pip", setup, _checks(project, tools, needs))
 
 
 def _with_uv(project: Project, uv: Table, flags: str) -> list[Step]:
@@ -52,16 +50,16 @@ def _with_uv(project: Project, uv: Table, flags: str) -> list[Step]:
     return [install, Step("build", f"uv sync --locked{flags}", cache)]
 
 
-def _with_pip(project: Project, lists: list[str], listed: str, own: list[str]) -> list[Step]:
-    """`own` are the arguments that install the project itself, which depends on the sources."""
-    cache, files = {"caches": ["~/.cache/pip"]}, [word for name in project.present(*LISTS) for word in ("-r", name)]
-    # Before 25.1, pip cannot read dependency groups.
-    upgrade = f"{_PIP} 'pip>=25.1' && " if "--group" in own else ""
-    if not files or _LOCAL.search(listed):
-        wanted = f" && {upgrade}{_PIP} {shlex.join(files + own)}" if files or own else ""
-        return [Step("install", _VENV + wanted, cache)]
-    install = Step("install", f"{_VENV} && {_PIP} {shlex.join(files)}", {"inputs": lists, **cache})
-    return [install, Step("build", f"{upgrade}{_PIP} {shlex.join(own)}", cache)] if own else [install]
+def _with_pip(project: Project, lists: list[str], groups: list[str], needs: list[str]) -> Step:
+    commands, wanted = ["python3 -m venv .venv"], [f"-r {name}" for name in project.present(*LISTS)]
+    if groups:
+        commands.append(f"{_PIP} 'pip>=25.1'")  # The first that reads dependency groups.
+        wanted, lists = wanted + [f"--group {name}" for name in groups], [*lists, "pyproject.toml"]
+    if wanted:
+        commands.append(f"{_PIP} {' '.join(wanted)}")
+    # A requirement that is a path depends on the sources, so its install cannot be skipped.
+    inputs = {} if any(map(_LOCAL.search, needs)) else {"inputs": lists}
+    return Step("install", " && ".join(commands), inputs | (_PIP_CACHE if wanted else {}))
 
 
 def _with_included(project: Project, lists: list[str]) -> list[str]:
