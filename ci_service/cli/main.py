@@ -7,6 +7,7 @@ import typer
 
 from ci_service.cli.exits import ExplainingGroup
 from ci_service.cli.local import commands as local
+from ci_service.cli.output import say
 
 app = typer.Typer(
     help="Self-hosted CI/CD whose pipelines are durable Python workflows.",
@@ -49,3 +50,15 @@ def demo() -> None:
     from ci_service.cli.demo import run
 
     run()
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="The top of the repo.")] = Path(),
+    language: Annotated[str | None, typer.Option(help="python, node, rust or go.", show_default="detected")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the pipeline if there is one.")] = False,
+) -> None:
+    """Write a first pipeline, .dynwf/ci.py, for a Python, Node, Rust or Go project."""
+    from ci_service.cli.init.writing import write_pipeline
+
+    say(write_pipeline(folder, language, force=force))
