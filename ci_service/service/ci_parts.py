@@ -18,7 +18,6 @@ from ci_service.ci.environments.rules import Environments
 from ci_service.ci.executions import Executions
 from ci_service.ci.housekeeping import keep_house
 from ci_service.ci.image_library import ImageLibrary
-from ci_service.ci.origins import Origins
 from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
@@ -27,13 +26,9 @@ from ci_service.ci.repo_identities import Identities
 from ci_service.ci.reports.reporting import Reporting
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
-from ci_service.ci.sources import Sources
-from ci_service.ci.triggers.admission import Admission
-from ci_service.ci.triggers.holds import Holds
 from ci_service.ci.triggers.manual import ManualRuns
 from ci_service.ci.triggers.schedules import Schedules
 from ci_service.ci.triggers.starting import Triggers
-from ci_service.ci.triggers.superseding import Superseding
 from ci_service.ci.vault import Vault
 from ci_service.clock import Clock
 from ci_service.database import Database
@@ -45,6 +40,7 @@ from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.sandboxes.docker.backend import Docker
 from ci_service.service.keys import unlock_vault
+from ci_service.service.run_parts import RunParts
 from ci_service.service.trial import try_command
 from ci_service.settings import Settings
 from ci_service.workspaces.store import Workspaces
@@ -102,16 +98,8 @@ async def open_ci(
         forges = Forges(settings, engine.clock, forge_transport)
         stack.push_async_callback(forges.close)
 
-        repos, secrets = Repos(engine, vault, workspaces), secret_store(database, vault, engine.clock)
-        origins = Origins(vault, forges, settings)
-        deployments, holds, superseding = Deployments(engine.clock), Holds(engine), Superseding(engine)
-        for listener in (deployments.on_transition, holds.on_transition, superseding.on_transition):
-            engine.lifecycle.listen(listener)
-        sources, triggers = Sources(platform, workspaces), Triggers(platform, holds, superseding)
-        identities = Identities(engine, repos, forges)
-        schedules = Schedules(engine, triggers, identities)
-        admission = Admission(database, sources, holds, superseding, schedules)
-        reporting = Reporting(engine, forges, vault, deployments)
+        runs, secrets = RunParts(platform, vault, workspaces, forges), secret_store(database, vault, engine.clock)
+        reporting = Reporting(engine, forges, vault, runs.deployments)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
         stack.push_async_callback(docker.close)
         library = ImageLibrary(database, docker.images, registries)
@@ -132,7 +120,7 @@ async def open_ci(
             reporting.tokens,
         )
         pipelines = Pipelines(
-            engine, machine, admission, deployments, secrets, reporting.comments, origins, library, gate
+            engine, machine, runs.admission, runs.deployments, secrets, reporting.comments, runs.origins, library, gate
         )
         yield CiParts(
             settings=settings,
@@ -141,16 +129,16 @@ async def open_ci(
             vault=vault,
             forges=forges,
             workspaces=workspaces,
-            repos=repos,
-            identities=identities,
+            repos=runs.repos,
+            identities=runs.identities,
             secrets=secrets,
             registries=registries,
             environments=Environments(engine),
-            deployments=deployments,
-            approvals=Approvals(engine, deployments),
-            triggers=triggers,
-            schedules=schedules,
-            manual_runs=ManualRuns(engine, repos, workspaces, origins, sources, triggers, identities),
+            deployments=runs.deployments,
+            approvals=runs.approvals,
+            triggers=runs.triggers,
+            schedules=runs.schedules,
+            manual_runs=runs.manual_runs,
             reporting=reporting,
             executions=executions,
             artifacts=artifacts,

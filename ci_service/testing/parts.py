@@ -5,31 +5,20 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, cast
 
-from ci_service.ci.approvals import Approvals
 from ci_service.ci.commands import Machine
-from ci_service.ci.environments.deployments import Deployments
 from ci_service.ci.executions import Executions
-from ci_service.ci.origins import Origins
 from ci_service.ci.registries import Registries
-from ci_service.ci.repo_identities import Identities
 from ci_service.ci.reports.command_tokens import CommandTokens
 from ci_service.ci.reports.outbox import Outbox
 from ci_service.ci.reports.token_rules import TokenRules
-from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
-from ci_service.ci.sources import Sources
-from ci_service.ci.triggers.admission import Admission
-from ci_service.ci.triggers.holds import Holds
-from ci_service.ci.triggers.manual import ManualRuns
-from ci_service.ci.triggers.schedules import Schedules
-from ci_service.ci.triggers.starting import Triggers
-from ci_service.ci.triggers.superseding import Superseding
 from ci_service.ci.vault import Vault
 from ci_service.dynamic import LoadContext, Platform, Runner, dispatch_workflow, open_platform
 from ci_service.engine.slots import FairSlots
 from ci_service.engine.stretch import Stretch
 from ci_service.forges.forges import Forges
 from ci_service.service.keys import unlock_vault
+from ci_service.service.run_parts import RunParts
 from ci_service.settings import Settings
 from ci_service.testing.history import MadeUpWorkspaces
 from ci_service.testing.script import Script
@@ -43,34 +32,27 @@ _ABSENT: Any = None
 _FOREVER_DAYS = 1e6
 
 
-class Parts:
+class Parts(RunParts):
     def __init__(
         self, platform: Platform, clock: VirtualClock, vault: Vault, workspaces: MadeUpWorkspaces, forges: Forges
     ) -> None:
+        super().__init__(platform, vault, workspaces, forges)
         engine, database, settings = platform.engine, platform.engine.database, platform.engine.settings
         self.engine, self.clock, self.workspaces, self.timeline = engine, clock, workspaces, Timeline(engine, clock)
         self.scripts: dict[int, Script] = {}
-        self.repos, self.secrets = Repos(engine, vault, workspaces), SecretStore(database, vault, clock)
+        self.secrets = SecretStore(database, vault, clock)
         self.registries, self.token_rules = Registries(database, vault, clock), TokenRules(database, clock)
-
-        deployments, holds, superseding = Deployments(clock), Holds(engine), Superseding(engine)
-        for listener in (deployments.on_transition, holds.on_transition, superseding.on_transition):
-            engine.lifecycle.listen(listener)
-        origins, identities = Origins(vault, forges, settings), Identities(engine, self.repos, forges)
-        sources, self.triggers = Sources(platform, workspaces), Triggers(platform, holds, superseding)
-        self.schedules, self.approvals = Schedules(engine, self.triggers, identities), Approvals(engine, deployments)
-        self.manual_runs = ManualRuns(engine, self.repos, workspaces, origins, sources, self.triggers, identities)
 
         tokens = CommandTokens(database, Outbox(engine), cast(Forges, InstalledEverywhere()), vault, self.token_rules)
         executions = Executions(engine, Views(workspaces), _ABSENT)
         self._pipelines = ScriptedPipelines(
             engine,
             Machine(settings, workspaces, _ABSENT, executions, _ABSENT, FairSlots(settings.slots), _ABSENT, tokens),
-            Admission(database, sources, holds, superseding, self.schedules),
-            deployments,
+            self.admission,
+            self.deployments,
             self.secrets,
             RecordedComments(self.scripts),
-            origins,
+            self.origins,
             cast(Any, _NoImages),
             scripts=self.scripts,
             registries=self.registries,
