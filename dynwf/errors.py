@@ -37,7 +37,7 @@ class Rejected(StepFailed):
 
 
 class Interrupted(StepFailed):
-    """A command with secrets was cut off, so nobody knows whether it took effect."""
+    """A command with secrets or an environment was cut off, so nobody knows whether it took effect."""
 
 
 class NonRetryableError(StepFailed):

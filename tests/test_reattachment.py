@@ -69,19 +69,21 @@ def test_a_base_stays_pinned_across_a_restart(start):
     assert run.do("resume").output() == "up\n1"
 
 
-def test_a_lost_command_runs_again_unless_its_step_had_secrets(start):
+def test_a_lost_command_runs_again_unless_it_may_have_been_a_deploy(start):
     service = start(InProcess)
     project = service.project(f"""
         results = await asyncio.gather(
             step.run("test", ws, "test ! -e partial; touch partial; " + {COUNT!r}),
             step.run("deploy", ws, {COUNT!r}, secrets=["KEY"], retries=Retry(3, delay=0)),
+            step.run("gated", ws, {COUNT!r}, environment="production"),
             return_exceptions=True,
         )
         return [type(result).__name__ for result in results]
     """)
     project.secret("KEY", "a-secret")
+    project.environment(required_approvals=0)
     run = project.push()
-    wait_for(lambda: run.log().count("began") == 2)
+    wait_for(lambda: run.log().count("began") == 3)
     lost = supervisors(service)
     service.crash()
     for supervisor in lost:
@@ -89,7 +91,7 @@ def test_a_lost_command_runs_again_unless_its_step_had_secrets(start):
     service.start()
     wait_for(lambda: run.log("test").count("began") == 2)
     release(service)
-    assert run.output() == ["CommandResult", "Interrupted"] and run.log("deploy").count("began") == 1
+    assert run.output() == ["CommandResult", "Interrupted", "Interrupted"] and run.log().count("began") == 4
 
 
 def test_a_command_whose_run_is_terminated_before_it_is_attached_to_is_stopped(start):

@@ -64,6 +64,11 @@ class _Call:
     """All that decides what the command does, but for its files and tools."""
     carries: bool = False
 
+    @property
+    def is_unsafe(self) -> bool:
+        """Whether it may be a deploy, which must never be repeated blindly."""
+        return bool(self.options.secret_variables or self.attempt.step.environment)
+
 
 class Commands:
     def __init__(
@@ -141,14 +146,16 @@ class Commands:
             await self._executions.clear(call.name)
         if call.name in attempt.step.logged:
             attempt.note("the command was lost while the service was down")
-        if call.name in attempt.step.unsafe or (attempt.unaccounted and call.options.secret_variables):
-            raise Interrupted("a command with secrets was cut off; check whether it took effect")
+        if call.name in attempt.step.unsafe or (attempt.unaccounted and call.is_unsafe):
+            raise Interrupted("a command with secrets or an environment was cut off; check whether it took effect")
         attempt.forget_log(call.name)
         try:
             return await self._run_anew(call)
         except CommandLost as lost:
             if attempt.step.unsafe:
-                raise Interrupted(f"{lost}; the step had secrets, so check whether it took effect") from None
+                raise Interrupted(
+                    f"{lost}; the step had secrets or an environment, so check whether it took effect"
+                ) from None
             raise
 
     async def _take_up(self, call: _Call, view: View, running: Running | None) -> tuple[CommandResult, str | None]:
@@ -217,7 +224,7 @@ class Commands:
     async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
         secrets = await self._secrets_for(call)
         view.masks, view.saves_folders = sorted(self._secrets.versions), call.carries
-        if secrets:
+        if call.is_unsafe:
             await call.attempt.mark_unsafe(call.name)
         command = dataclasses.replace(call.command, env={**about_run, **call.options.env, **secrets})
         return await self._executions.start(call.attempt, view, command)

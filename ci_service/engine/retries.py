@@ -17,7 +17,7 @@ def retry_delay(step: Step, failure: Failure) -> float | None:
     assert isinstance(step.plan, Do)
     if failure.type in ("NonRetryableError", "Interrupted"):
         return None
-    # Nobody asked for a retry, so it must not repeat a command that had secrets.
+    # Nobody asked for a retry, so it must not repeat what may have been a deploy.
     default = PASSING_FAULTS if failure.type == "PassingFault" and not step.unsafe else None
     policy = step.plan.retry or default
     return delay_before(step.attempts, policy) if policy else None

@@ -14,7 +14,7 @@ from ci_service.engine.steps import Outcome, Step
 from ci_service.engine.tables import Status
 
 _INTERRUPTED = Failure(
-    "Interrupted", "this step was cut off after it began a command with secrets; check whether it took effect"
+    "Interrupted", "this step was cut off in a command with secrets or an environment; check whether it took effect"
 )
 
 
