@@ -26,7 +26,7 @@ class Entry(View):
     details: dict[str, Any]
 
 
-@router.get("")
+@router.get("", summary="List the audit log")
 async def list_audit(
     caller: TheCaller,
     service: TheService,

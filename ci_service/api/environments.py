@@ -66,14 +66,14 @@ class EnvironmentView(View):
         return cls.model_validate({**row._asdict(), "deployed": deployed(tx, row.repo_id, row.name)})
 
 
-@router.put("/environments/{environment}", status_code=204)
+@router.put("/environments/{environment}", status_code=204, summary="Create or replace an environment")
 async def put_environment(
     repo: RepoName, environment: str, service: TheService, body: NewEnvironment | None = None
 ) -> None:
     await service.environments.put(repo, environment, Rules(**dict(body or NewEnvironment())))
 
 
-@router.get("/environments")
+@router.get("/environments", summary="List a repo's environments")
 async def list_environments(repo: RepoName, service: TheService) -> Page[EnvironmentView]:
     def read(tx: Transaction) -> list[EnvironmentView]:
         return [EnvironmentView.read(tx, row) for row in environments_of(tx, find_repo(tx, repo).id)]
@@ -81,19 +81,19 @@ async def list_environments(repo: RepoName, service: TheService) -> Page[Environ
     return Page(items=await service.engine.database.read(read))
 
 
-@router.get("/environments/{environment}")
+@router.get("/environments/{environment}", summary="Get an environment, with what is deployed")
 async def get_environment(repo: RepoName, environment: str, service: TheService) -> EnvironmentView:
     return await service.engine.database.read(
         lambda tx: EnvironmentView.read(tx, find_environment(tx, find_repo(tx, repo).id, environment))
     )
 
 
-@router.delete("/environments/{environment}", status_code=204)
+@router.delete("/environments/{environment}", status_code=204, summary="Delete an environment and its secrets")
 async def remove_environment(repo: RepoName, environment: str, service: TheService) -> None:
     await service.environments.remove(repo, environment)
 
 
-@router.get("/deployments")
+@router.get("/deployments", summary="List a repo's deployments")
 async def list_deployments(
     repo: RepoName, service: TheService, environment: str | None = None, cursor: Cursor = "", limit: Limit = 50
 ) -> Page[DeploymentView]:

@@ -68,13 +68,13 @@ class InstallationView(View):
     repos: list[str]
 
 
-@router.post("/api/v1/github/app/manifest", status_code=201)
+@router.post("/api/v1/github/app/manifest", status_code=201, summary="Get a link that creates the App")
 async def begin_github_app(service: TheService, caller: TheCaller, body: NewManifest | None = None) -> LinkView:
     wanted = (body or NewManifest()).model_dump()
     return LinkView.model_validate(await service.intake.manifests.begin(**wanted, actor=caller.actor.name))
 
 
-@router.get("/github/app/new", response_class=HTMLResponse, dependencies=[OPEN])
+@router.get("/github/app/new", include_in_schema=False, dependencies=[OPEN])
 async def show_manifest(ticket: str, service: TheService) -> HTMLResponse:
     form, nonce = await service.intake.manifests.open(ticket), secrets.token_urlsafe()
     page = _PAGE.format(action=html.escape(form.action), manifest=html.escape(json.dumps(form.manifest)), nonce=nonce)
@@ -82,29 +82,35 @@ async def show_manifest(ticket: str, service: TheService) -> HTMLResponse:
     return HTMLResponse(page, headers={**_PRIVATE, "Content-Security-Policy": policy})
 
 
-@router.get("/github/app/callback", status_code=303, response_class=RedirectResponse, dependencies=[OPEN])
+@router.get(
+    "/github/app/callback",
+    status_code=303,
+    response_class=RedirectResponse,
+    dependencies=[OPEN],
+    summary="Take GitHub's answer to a new App",
+)
 async def finish_github_app(
     code: Annotated[str, Query(pattern=r"^[\w-]{1,200}$")], state: str, service: TheService
 ) -> RedirectResponse:
     return RedirectResponse(await service.intake.manifests.finish(code, state), 303, _PRIVATE)
 
 
-@router.put("/api/v1/github/app")
+@router.put("/api/v1/github/app", summary="Use an existing App")
 async def put_github_app(body: ExistingApp, service: TheService) -> AppView:
     return AppView.model_validate(await service.intake.app.put(AppCredentials(**body.model_dump())))
 
 
-@router.get("/api/v1/github/app")
+@router.get("/api/v1/github/app", summary="Get the App")
 async def get_github_app(service: TheService) -> AppView:
     return AppView.model_validate(await service.intake.app.get())
 
 
-@router.delete("/api/v1/github/app", status_code=204)
+@router.delete("/api/v1/github/app", status_code=204, summary="Forget the App")
 async def remove_github_app(service: TheService) -> None:
     await service.intake.app.remove()
 
 
-@router.get("/api/v1/github/installations")
+@router.get("/api/v1/github/installations", summary="List the App's installations")
 async def list_installations(service: TheService) -> Page[InstallationView]:
     found = await service.engine.database.read(service.intake.installations.listed)
     return Page(items=[InstallationView.model_validate(each) for each in found])

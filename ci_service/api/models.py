@@ -34,6 +34,11 @@ class View(BaseModel):
     model_config = ConfigDict(from_attributes=True)
 
 
+def content(*media_types: str) -> dict[str, Any]:
+    """Describes a body that is not JSON."""
+    return {"content": {name: {"schema": {"type": "string", "contentMediaType": name}} for name in media_types}}
+
+
 class Created(View):
     id: str
 

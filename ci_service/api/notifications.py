@@ -31,23 +31,23 @@ class StoredNotification(NotificationView):
     """Only one that the service has generated."""
 
 
-@router.put("/{notification}")
+@router.put("/{notification}", summary="Create or replace a notification")
 async def put_notification(notification: str, body: NewNotification, service: TheService) -> StoredNotification:
     secret = secrets.token_hex(32) if body.secret is None else body.secret
     stored = await service.reporting.subscriptions.put(notification, body.url, secret, body.repos, body.events)
     return StoredNotification(**vars(stored), secret=secret if body.secret is None else None)
 
 
-@router.get("")
+@router.get("", summary="List notifications")
 async def list_notifications(service: TheService) -> Page[NotificationView]:
     return Page(items=[NotificationView.model_validate(each) for each in await service.reporting.subscriptions.all()])
 
 
-@router.get("/{notification}")
+@router.get("/{notification}", summary="Get a notification")
 async def get_notification(notification: str, service: TheService) -> NotificationView:
     return NotificationView.model_validate(await service.reporting.subscriptions.get(notification))
 
 
-@router.delete("/{notification}", status_code=204)
+@router.delete("/{notification}", status_code=204, summary="Delete a notification")
 async def remove_notification(notification: str, service: TheService) -> None:
     await service.reporting.subscriptions.remove(notification)

@@ -9,7 +9,7 @@ from fastapi import APIRouter
 from fastapi.responses import FileResponse, StreamingResponse
 from pydantic import Field
 
-from ci_service.api.models import Cursor, Limit, Page, TheService, View, next_cursor
+from ci_service.api.models import Cursor, Limit, Page, TheService, View, content, next_cursor
 from ci_service.api.permits import on_run
 from ci_service.ci.outputs import catalogue
 from ci_service.ci.outputs.archive import stream_tar
@@ -63,7 +63,12 @@ class Results(Page[ResultView]):
     counts: dict[str, int] = Field(description="Of each status, and of `flaky`, over all pages.")
 
 
-@router.get("/{id}/artifacts", response_model=Page[ArtifactView])
+@router.get(
+    "/{id}/artifacts",
+    response_model=Page[ArtifactView],
+    responses={200: content("application/x-tar")},
+    summary="List a run's artifacts, or download them as a tar",
+)
 async def list_artifacts(
     id: str,
     service: TheService,
@@ -86,7 +91,12 @@ async def list_artifacts(
     return Page(items=[ArtifactView.of(row) for row in rows[:limit]], next=next_cursor(rows, limit))
 
 
-@router.get("/{id}/artifacts/{path:path}", response_class=FileResponse)
+@router.get(
+    "/{id}/artifacts/{path:path}",
+    response_class=FileResponse,
+    responses={200: content("application/octet-stream")},
+    summary="Download an artifact",
+)
 async def download_artifact(id: str, path: str, service: TheService, step: str | None = None) -> FileResponse:
     def read(tx: Transaction) -> sa.Row[Any]:
         service.engine.runs.state(tx, id)
@@ -98,7 +108,7 @@ async def download_artifact(id: str, path: str, service: TheService, step: str |
     return _Download(blob, headers=_INERT, media_type="application/octet-stream", filename=posixpath.basename(path))
 
 
-@router.get("/{id}/tests")
+@router.get("/{id}/tests", summary="List a run's test results")
 async def list_tests(
     id: str,
     service: TheService,

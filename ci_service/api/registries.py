@@ -24,21 +24,21 @@ class RegistryView(View):
     updated_at: datetime
 
 
-@router.put("/{host}", status_code=204)
+@router.put("/{host}", status_code=204, summary="Set the credentials for a registry")
 async def put_registry(repo: RepoName, host: str, body: NewRegistry, service: TheService) -> None:
     await service.registries.put(repo, host, body.username, body.password, body.refs)
 
 
-@router.get("")
+@router.get("", summary="List a repo's registries")
 async def list_registries(repo: RepoName, service: TheService) -> Page[RegistryView]:
     return Page(items=[RegistryView.model_validate(registry) for registry in await service.registries.all(repo)])
 
 
-@router.get("/{host}")
+@router.get("/{host}", summary="Get a registry")
 async def get_registry(repo: RepoName, host: str, service: TheService) -> RegistryView:
     return RegistryView.model_validate(await service.registries.get(repo, host))
 
 
-@router.delete("/{host}", status_code=204)
+@router.delete("/{host}", status_code=204, summary="Delete a registry's credentials")
 async def remove_registry(repo: RepoName, host: str, service: TheService) -> None:
     await service.registries.remove(repo, host)

@@ -24,16 +24,16 @@ class SecretView(View):
     updated_at: datetime
 
 
-@router.put("/{secret}", status_code=204)
+@router.put("/{secret}", status_code=204, summary="Set a secret")
 async def put_secret(repo: RepoName, secret: str, body: NewSecret, service: TheService) -> None:
     await service.secrets.put(repo, secret, body.value, body.refs, body.environment)
 
 
-@router.get("")
+@router.get("", summary="List a repo's secrets, without their values")
 async def list_secrets(repo: RepoName, service: TheService) -> Page[SecretView]:
     return Page(items=[SecretView.model_validate(secret) for secret in await service.secrets.names(repo)])
 
 
-@router.delete("/{secret}", status_code=204)
+@router.delete("/{secret}", status_code=204, summary="Delete a secret")
 async def remove_secret(repo: RepoName, secret: str, service: TheService, environment: str | None = None) -> None:
     await service.secrets.remove(repo, secret, environment)

@@ -2,12 +2,12 @@
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing, suppress
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from ci_service.api.models import TheService
+from ci_service.api.models import TheService, content
 from ci_service.api.permits import on_run
 from ci_service.engine.feed import Happening
 from ci_service.errors import Refusal
@@ -16,9 +16,15 @@ router = APIRouter(prefix="/api/v1/runs", tags=["runs"], dependencies=[on_run()]
 
 _HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _LARGEST_ID = 2**63 - 1
+_ANSWERS: dict[int | str, dict[str, Any]] = {
+    200: content("text/event-stream"),
+    204: {"description": "The run has ended, and has nothing more."},
+}
 
 
-@router.get("/{id}/stream", response_class=StreamingResponse)
+@router.get(
+    "/{id}/stream", response_class=StreamingResponse, responses=_ANSWERS, summary="Follow a run as server-sent events"
+)
 async def stream(
     id: str,
     service: TheService,
@@ -26,6 +32,11 @@ async def stream(
     last_event_id: Annotated[int, Header(ge=0, le=_LARGEST_ID)] = 0,
     after: Annotated[int, Query(ge=0, le=_LARGEST_ID)] = 0,
 ) -> Response:
+    """It tells the run from its start, and ends when the run has. To resume, send the last event's id.
+
+    The data is JSON. A `run` event has `status` and `error`. A `step` event has `number`, `name`, `status`, `attempts`
+    and `error`. A `log` event has `text`, and the `number` and `name` of its step, or null.
+    """
     pages = service.engine.feed.follow(id, max(last_event_id, after))
     first = await anext(pages)
     if first.is_last and not first.happenings:

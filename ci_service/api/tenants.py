@@ -8,7 +8,7 @@ from fastapi.responses import PlainTextResponse
 
 import dynwf
 from ci_service.access.callers import Role
-from ci_service.api.models import Body, Created, Page, Text, TheService, View
+from ci_service.api.models import Body, Created, Page, Text, TheService, View, content
 from ci_service.api.permits import on_service
 from ci_service.database import Transaction
 from ci_service.dynamic.binding import Batch, NewInstance
@@ -64,22 +64,22 @@ class TenantWithSource(TenantView):
     source: str
 
 
-@router.post("/{id}/runs", status_code=201, dependencies=_STARTING)
+@router.post("/{id}/runs", status_code=201, dependencies=_STARTING, summary="Start a run of a tenant")
 async def start_run(id: str, service: TheService, body: NewInstance | None = None) -> Created:
     return Created(id=(await service.hosting.start(id, [body or NewInstance()], reuse=False))[0])
 
 
-@router.post("/{id}/runs/batch", status_code=201, dependencies=_STARTING)
+@router.post("/{id}/runs/batch", status_code=201, dependencies=_STARTING, summary="Start up to 100 runs of a tenant")
 async def start_runs(id: str, body: NewInstances, service: TheService) -> Page[Created]:
     return Page(items=[Created(id=run_id) for run_id in await service.hosting.start(id, body.runs, reuse=True)])
 
 
-@router.put("/{id}")
+@router.put("/{id}", summary="Upload a tenant's source")
 async def put_tenant(id: str, body: NewSource, service: TheService) -> TenantView:
     return TenantView.model_validate(await service.hosting.upload(id, body.source))
 
 
-@router.get("", dependencies=_VIEWING)
+@router.get("", dependencies=_VIEWING, summary="List tenants")
 async def list_tenants(
     service: TheService, cursor: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 50
 ) -> Page[TenantView]:
@@ -88,7 +88,7 @@ async def list_tenants(
     return Page(items=items, next=items[-1].id if len(rows) > limit else None)
 
 
-@router.get("/{id}")
+@router.get("/{id}", summary="Get a tenant, with its source")
 async def get_tenant(id: str, service: TheService) -> TenantWithSource:
     def read(tx: Transaction) -> TenantWithSource:
         tenant = service.tenants.find(tx, id)
@@ -97,12 +97,14 @@ async def get_tenant(id: str, service: TheService) -> TenantWithSource:
     return await service.engine.database.read(read)
 
 
-@router.delete("/{id}", status_code=204)
+@router.delete("/{id}", status_code=204, summary="Delete a tenant, with its runs and storage")
 async def remove_tenant(id: str, service: TheService) -> None:
     await service.tenants.remove(id)
 
 
-@router.get("/{id}/logs", response_class=PlainTextResponse, dependencies=_VIEWING)
+@router.get(
+    "/{id}/logs", response_class=PlainTextResponse, dependencies=_VIEWING, summary="Read what a tenant's fetch printed"
+)
 async def get_fetch_log(id: str, service: TheService) -> Response:
     return PlainTextResponse(
         await service.engine.database.read(lambda tx: service.tenants.fetch_log(tx, id)), 200, _CONFINED
@@ -121,6 +123,24 @@ async def fetch(id: str, request: Request, service: TheService) -> Response:
     )
     allowed = {name: value for name, value in answer.headers.items() if name in _TENANTS_HEADERS or _is_custom(name)}
     return Response(b"" if answer.status in (204, 304) else answer.body, answer.status, allowed | _CONFINED)
+
+
+# OpenAPI has no word for "any method", so the usual ones are described. The routes above take the requests.
+for _method in ("GET", "POST", "PUT", "PATCH", "DELETE"):
+    router.add_api_route(
+        "/{id}/fetch/{path:path}",
+        fetch,
+        methods=[_method],
+        dependencies=_FETCHING,
+        summary=f"Hand a {_method} request to a tenant's fetch",
+        description="The tenant chooses the status and the body; an exception gives 502. Other methods pass too.",
+        response_class=Response,
+        responses={200: content("*/*")},
+        openapi_extra={
+            "parameters": [{"name": "path", "in": "path", "required": True, "schema": {"type": "string"}}],
+            **({} if _method in ("GET", "DELETE") else {"requestBody": content("*/*")}),
+        },
+    )
 
 
 def _is_custom(header: str) -> bool:

@@ -26,16 +26,16 @@ class TokenRuleView(View):
     updated_at: datetime
 
 
-@router.put("/{rule}", status_code=204)
+@router.put("/{rule}", status_code=204, summary="Create or replace a rule for GitHub tokens")
 async def put_token_rule(repo: RepoName, rule: str, body: NewTokenRule, service: TheService) -> None:
     await service.reporting.token_rules.put(repo, rule, body.permissions, body.refs, body.environment)
 
 
-@router.get("")
+@router.get("", summary="List the rules for GitHub tokens")
 async def list_token_rules(repo: RepoName, service: TheService) -> Page[TokenRuleView]:
     return Page(items=[TokenRuleView.model_validate(rule) for rule in await service.reporting.token_rules.all(repo)])
 
 
-@router.delete("/{rule}", status_code=204)
+@router.delete("/{rule}", status_code=204, summary="Delete a rule for GitHub tokens")
 async def remove_token_rule(repo: RepoName, rule: str, service: TheService) -> None:
     await service.reporting.token_rules.remove(repo, rule)

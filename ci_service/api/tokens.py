@@ -49,12 +49,12 @@ class Identity(View):
     repos: dict[str, Role] | None = Field(description="The role on each repo, for a caller who has only those.")
 
 
-@router.get("/whoami", dependencies=[ANY_CALLER])
+@router.get("/whoami", dependencies=[ANY_CALLER], summary="Get the caller's name and roles")
 async def whoami(caller: TheCaller, service: TheService) -> Identity:
     return Identity(name=caller.actor.name, role=caller.role, repos=await service.access.roles_by_name(caller))
 
 
-@router.post("/tokens", status_code=201)
+@router.post("/tokens", status_code=201, summary="Create a token")
 async def create_token(body: NewToken, caller: TheCaller, service: TheService, response: Response) -> CreatedToken:
     expires_at = body.expires_at.timestamp() if body.expires_at else None
     info, token = await service.access.tokens.create(body.name, body.role, body.repos, expires_at, caller.actor.name)
@@ -62,32 +62,32 @@ async def create_token(body: NewToken, caller: TheCaller, service: TheService, r
     return CreatedToken(**vars(info), token=token)
 
 
-@router.get("/tokens")
+@router.get("/tokens", summary="List tokens")
 async def list_tokens(service: TheService) -> Page[TokenView]:
     return Page(items=[TokenView.model_validate(token) for token in await service.access.tokens.all()])
 
 
-@router.get("/tokens/{name}")
+@router.get("/tokens/{name}", summary="Get a token, without its value")
 async def get_token(name: str, service: TheService) -> TokenView:
     return TokenView.model_validate(await service.access.tokens.get(name))
 
 
-@router.delete("/tokens/{name}", status_code=204)
+@router.delete("/tokens/{name}", status_code=204, summary="Revoke a token")
 async def remove_token(name: str, service: TheService) -> None:
     await service.access.tokens.remove(name)
 
 
-@router.post("/sessions", status_code=204, dependencies=[ANY_CALLER])
+@router.post("/sessions", status_code=204, dependencies=[ANY_CALLER], summary="Trade a token for a cookie")
 async def open_session(caller: TheCaller, service: TheService, request: Request, response: Response) -> None:
     Cookies(request).set(response, SESSION, await service.access.sessions.open_for_token(caller), SESSION_SECONDS)
 
 
-@router.get("/sessions")
+@router.get("/sessions", summary="List sessions")
 async def list_sessions(service: TheService, cursor: Cursor = "", limit: Limit = 100) -> Page[SessionView]:
     rows = await service.access.sessions.page(int(cursor or 0), limit + 1)
     return Page(items=[SessionView.model_validate(row) for row in rows[:limit]], next=next_cursor(rows, limit))
 
 
-@router.delete("/sessions/{id}", status_code=204)
+@router.delete("/sessions/{id}", status_code=204, summary="End a session")
 async def remove_session(id: Annotated[int, Path(ge=0, lt=2**31)], service: TheService, details: AuditDetails) -> None:
     details["of"] = await service.engine.database.write(lambda tx: service.access.sessions.remove(tx, id))

@@ -1,7 +1,7 @@
 """Where forges deliver, and the log of what they delivered."""
 
 from datetime import datetime
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import JSONResponse
@@ -32,22 +32,53 @@ class DeliveryView(View):
     reason: str | None
 
 
-@router.post("/webhooks/gitea", status_code=202, response_model=Receipt, dependencies=[OPEN], name="receive_gitea")
-@router.post("/webhooks/github", status_code=202, response_model=Receipt, dependencies=[OPEN], name="receive_github")
+def _hook(forge: str, signature: str) -> dict[str, Any]:
+    headers = {
+        f"X-{forge}-Event": "The event's name, such as `push`.",
+        f"X-{forge}-Delivery": "The delivery's id.",
+        signature: "The body's HMAC-SHA256 under the webhook's secret.",
+    }
+    text = {"type": "string"}
+    parameters = [
+        {"name": name, "in": "header", "required": "Delivery" not in name, "description": words, "schema": text}
+        for name, words in headers.items()
+    ]
+    bodies = {
+        "application/json": {"schema": {"type": "object"}},
+        "application/x-www-form-urlencoded": {"schema": {"type": "object", "properties": {"payload": text}}},
+    }
+    return {
+        "name": f"receive_{forge.lower()}",
+        "summary": f"Receive a delivery from {forge}",
+        "status_code": 202,
+        "response_model": Receipt,
+        "responses": {401: {}},
+        "dependencies": [OPEN],
+        "openapi_extra": {"parameters": parameters, "requestBody": {"required": True, "content": bodies}},
+    }
+
+
+@router.post("/webhooks/gitea", **_hook("Gitea", "X-Gitea-Signature"))
+@router.post("/webhooks/github", **_hook("GitHub", "X-Hub-Signature-256"))
 async def receive(request: Request) -> JSONResponse:
+    """It answers once the run is on disk, or with the reason why there is none. A redelivery names the same run."""
     service: Service = request.app.state.service
     receipt = await service.intake.receiver.receive(delivery_of(request.headers, await request.body()))
     return JSONResponse(vars(receipt), 202)
 
 
-@router.get("/api/v1/repos/{owner}/{name}/deliveries", dependencies=[on_repo()])
+@router.get("/api/v1/repos/{owner}/{name}/deliveries", dependencies=[on_repo()], summary="List a repo's deliveries")
 async def list_deliveries(
     repo: RepoName, service: TheService, cursor: Cursor = None, limit: Limit = 50
 ) -> Page[DeliveryView]:
     return await _page(service, repo, cursor, limit)
 
 
-@router.get("/api/v1/github/deliveries", dependencies=[on_service()])
+@router.get(
+    "/api/v1/github/deliveries",
+    dependencies=[on_service()],
+    summary="List the App's deliveries that were about no repo here",
+)
 async def list_app_deliveries(service: TheService, cursor: Cursor = None, limit: Limit = 50) -> Page[DeliveryView]:
     return await _page(service, None, cursor, limit)
 
