@@ -4,11 +4,14 @@ from fastapi import FastAPI, HTTPException
 
 from ci_service.api import (
     audit_log,
+    badges,
+    description,
     environments,
     github_app,
     login,
     notifications,
     outputs,
+    playground,
     problems,
     registries,
     repos,
@@ -31,6 +34,7 @@ def create_app(service: Service) -> FastAPI:
     app.state.service = service
     app.add_middleware(Guard, service=service, api=app)
     problems.install(app)
+    description.install(app)
     for router in (
         webhooks.router,
         tenants.router,
@@ -48,10 +52,12 @@ def create_app(service: Service) -> FastAPI:
         tokens.router,
         login.router,
         audit_log.router,
+        badges.router,
+        playground.router,
     ):
         app.include_router(router)
 
-    @app.get("/healthz", dependencies=[OPEN])
+    @app.get("/healthz", dependencies=[OPEN], tags=["service"], summary="Ask whether the service can take work")
     async def health() -> dict[str, str]:
         if not service.platform.healthy:
             raise HTTPException(503, "a part of the service has stopped; its log says why")

@@ -8,6 +8,7 @@ import httpx
 
 from ci_service.access.control import AccessControl
 from ci_service.ci.approvals import Approvals
+from ci_service.ci.badges import Badges
 from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.commands import Machine
 from ci_service.ci.docker_sweep import sweep_docker
@@ -71,6 +72,7 @@ class Service:
     registries: Registries
     forges: Forges
     reporting: Reporting
+    badges: Badges
 
 
 @asynccontextmanager
@@ -167,4 +169,5 @@ async def open_service(
             registries,
             forges,
             reporting,
+            Badges(database, vault),
         )

@@ -23,7 +23,7 @@ from ci_service.dynamic.loader import IsolatedRunner
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.slots import FairSlots
 from ci_service.errors import BadSource, TenantFailed
-from ci_service.tenants.registry import LOG_CHARACTERS, SCOPE, Registry
+from ci_service.tenants.registry import LOG_CHARACTERS, SCOPE, Registry, Source
 from dynwf import Request, Response
 
 CLASS = "TenantWorkflow"
@@ -39,11 +39,13 @@ class Hosting:
         self._slots = FairSlots(slots, reserve=slots // 4)
 
     async def upload(self, tenant: str, text: str) -> sa.Row[Any]:
+        return await self.install(self._registry.checked(tenant, text))
+
+    async def install(self, source: Source) -> sa.Row[Any]:
         """A source that does not load replaces nothing."""
-        source = self._registry.checked(tenant, text)
-        runner = await self._runner(tenant, source.version, text)
+        runner = await self._runner(source.tenant, source.version, source.text)
         try:
-            async with self._slots.hold(tenant):
+            async with self._slots.hold(source.tenant):
                 await runner.check(self._platform)
         except RunFailed as error:
             line = _LINE.match(str(error))

@@ -36,7 +36,7 @@ def _elsewhere(*statuses: Verdict) -> sa.Exists:
     return sa.exists().where(*same, its_report.c.id == other.c.report_id, its_report.c.complete).correlate(results)
 
 
-_FLAKY = sa.or_(results.c.rerun, _elsewhere(*_FAILURES)) & _elsewhere(Verdict.PASSED)
+FLAKY = sa.or_(results.c.rerun, _elsewhere(*_FAILURES)) & _elsewhere(Verdict.PASSED)
 _SHOWN = results.join(reports).join(steps, of_last_attempt(reports))
 
 
@@ -53,11 +53,11 @@ def read_results(
     query = sa.select().select_from(_SHOWN).where(reports.c.run_id == run_id, reports.c.complete)
     query = query.where(chosen_steps(tx, run_id, step))
     tallies = [sa.func.count().filter(results.c.status == verdict).label(verdict.value) for verdict in Verdict]
-    counts = tx.execute(query.add_columns(*tallies, sa.func.count().filter(_FLAKY).label("flaky"))).one()
+    counts = tx.execute(query.add_columns(*tallies, sa.func.count().filter(FLAKY).label("flaky"))).one()
     if status is not None:
-        query = query.where(_FLAKY if status == "flaky" else results.c.status == status)
+        query = query.where(FLAKY if status == "flaky" else results.c.status == status)
     about = steps.c.name.label("step"), steps.c.number.label("step_number"), reports.c.path.label("report")
-    query = query.add_columns(results, *about, _FLAKY.label("flaky")).where(results.c.id > after)
+    query = query.add_columns(results, *about, FLAKY.label("flaky")).where(results.c.id > after)
     return ResultPage(list(tx.execute(query.order_by(results.c.id).limit(limit))), counts._asdict())
 
 

@@ -21,6 +21,10 @@ class Verdict(StrEnum):
     SKIPPED = "skipped"
 
 
+# As text, since a database uses a partial index only for a query that repeats its condition.
+HAS_FAILED = sa.text("(test_results.rerun OR test_results.status IN ('failed', 'errored'))")
+
+
 class _OfAttempt(SQLModel):
     id: int | None = Field(default=None, primary_key=True)
     run_id: str = Field(foreign_key="runs.id", ondelete="CASCADE")
@@ -56,7 +60,10 @@ class TestReportRow(_OfAttempt, table=True):
 
 class TestResultRow(SQLModel, table=True):
     __tablename__ = "test_results"
-    __table_args__ = (sa.Index("test_results_by_identity", "identity", "status"),)
+    __table_args__ = (
+        sa.Index("test_results_by_identity", "identity", "status"),
+        sa.Index("test_results_failed", "report_id", sqlite_where=HAS_FAILED, postgresql_where=HAS_FAILED),
+    )
 
     id: int | None = Field(default=None, primary_key=True)
     report_id: int = Field(index=True, foreign_key="test_reports.id", ondelete="CASCADE")

@@ -48,6 +48,15 @@ class ManualRuns:
         build = Build(change, key="", happened_at=now)
         return await self._engine.database.write(lambda tx: self._triggers.start(tx, repo, build))
 
+    async def declared(self, repo_name: str, name: str | None) -> tuple[Change, Declarations]:
+        """What `start` would build, and what its pipeline declares."""
+        repo = await self._identities.check_origin(await self._repos.get(repo_name))
+        try:
+            change = await self._resolve(repo, name, {}, "")
+            return change, await self._declarations(repo, change)
+        except (RunFailed, PassingFault) as error:
+            raise Invalid(str(error)) from None
+
     async def _resolve(self, repo: Repo, name: str | None, inputs: dict[str, Any], actor: str) -> Change:
         origin = await self._workspaces.mirror(repo.id).advertised(self._origins.of(repo))
         name = name or f"refs/heads/{origin.default_branch}"
