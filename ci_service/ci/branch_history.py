@@ -62,6 +62,11 @@ def built_runs(tx: Transaction, repo_id: int, branch: str | None, limit: int) ->
     return list(tx.execute(_BUILT, {"repo": repo_id, "ref": f"refs/heads/{branch}", "limit": limit})) if branch else []
 
 
+def skip_reasons(tx: Transaction, run_ids: Sequence[str]) -> dict[str, str]:
+    skipped = sa.select(builds.c.run_id, builds.c.skip_reason).where(builds.c.skip_reason.is_not(None))
+    return {run_id: reason for run_id, reason in tx.execute(skipped.where(builds.c.run_id.in_(run_ids)))}
+
+
 def step_times(tx: Transaction, run_ids: Sequence[str]) -> list[StepTimes]:
     """Slowest first. Of a run's steps that share a name, the longest counts."""
     found: dict[str, dict[str, Timing]] = {}

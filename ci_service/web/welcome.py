@@ -1,0 +1,50 @@
+"""How far a new service has been set up."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+from fastapi import Request
+
+from ci_service.access.callers import Caller, Role
+from ci_service.api.cookies import Cookies
+from ci_service.ci.repos import Repo
+from ci_service.database import Transaction
+from ci_service.intake import delivery_log
+from ci_service.intake.github_app import stored_app
+from ci_service.service.wiring import Service
+
+_REPOS_LOOKED_AT = 20
+
+
+@dataclass(frozen=True)
+class Progress:
+    is_admin: bool
+    base_url: str
+    is_public: bool
+    has_token: bool
+    app: sa.Row[Any] | None
+    repo: Repo | None
+    """One that has had a delivery, if there is one."""
+    delivery: sa.Row[Any] | None
+
+
+async def progress(request: Request, service: Service, caller: Caller) -> Progress:
+    """For `_welcome.html`, as `progress`."""
+    settings = service.settings
+    repos = [repo for repo in await service.repos.all() if caller.may(Role.VIEWER, repo.id)][:_REPOS_LOOKED_AT]
+
+    def read(tx: Transaction) -> Progress:
+        heard = ((repo, row) for repo in repos for row in delivery_log.listed(tx, repo.name, None, 1))
+        repo, delivery = next(heard, (repos[0] if repos else None, None))
+        return Progress(
+            is_admin=caller.may(Role.ADMIN),
+            base_url=Cookies(request).base_url,
+            is_public=bool(settings.public_url),
+            has_token=bool(settings.github_token or settings.gitea_token),
+            app=stored_app(tx),
+            repo=repo,
+            delivery=delivery,
+        )
+
+    return await service.engine.database.read(read)
