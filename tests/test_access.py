@@ -11,9 +11,9 @@ from fastapi import APIRouter
 
 from ci_service.access.people import actor_of
 from ci_service.access.rules import Subject
-from ci_service.api.app import create_app
 from ci_service.api.permits import on_repo
 from ci_service.api.route_rules import ruled_routes
+from ci_service.web.app import create_site
 from tests.support.callers import Client, change_repo, on_github, signed_in, token
 from tests.support.projects import Project, Run
 from tests.support.services import TOKEN
@@ -44,7 +44,7 @@ POLICY = [
 
 
 def operations(service):
-    app = create_app(service.parts)
+    app = create_site(service.parts)
     for route in ruled_routes(app.routes, app.openapi_url):
         for method in sorted(route.methods):
             yield method, route, route.rule.read if method in ("GET", "HEAD") else route.rule.write
@@ -109,10 +109,10 @@ def test_every_route_with_every_kind_of_caller(start):
 
 
 def test_a_route_that_declares_nothing_is_for_admins_of_the_service(service):
-    project, app, router = service.project(), create_app(service.parts), APIRouter()
+    project, app, router = service.project(), create_site(service.parts), APIRouter()
     router.get("/api/v1/repos/{owner}/{name}/new")(lambda: "reached")
     app.include_router(router)
-    app.mount("/mounted", create_app(service.parts).router)
+    app.mount("/mounted", create_site(service.parts).router)
 
     async def status(client, path):
         async with httpx.AsyncClient(transport=httpx.ASGITransport(app)) as http:

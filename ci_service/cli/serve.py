@@ -10,10 +10,10 @@ import sys
 import uvicorn
 import uvloop
 
-from ci_service.api.app import create_app
 from ci_service.errors import SetupError
 from ci_service.service.wiring import open_service
 from ci_service.settings import Settings
+from ci_service.web.app import create_site
 
 _DESCRIPTORS = 65536
 
@@ -34,7 +34,7 @@ def run(settings: Settings) -> None:
 async def _serve(settings: Settings, listener: socket.socket) -> None:
     async with open_service(settings) as service:
         config = uvicorn.Config(
-            create_app(service),
+            create_site(service),
             lifespan="off",
             ws="none",
             log_config=None,
