@@ -52,7 +52,7 @@ def test_a_person_signs_in_and_out(service, project, person):
 @pytest.mark.parametrize("wanted", ["//other.test", "https://other.test", "@other.test", "/\\other.test", "/a\r\nb: c"])
 def test_a_sign_in_leads_to_no_other_site(service, person, wanted):
     browser = Client(service)
-    assert browser.get(browser.go_to_github(person, next=wanted)).headers["location"] == f"https://ci.test{WHOAMI}"
+    assert browser.get(browser.go_to_github(person, next=wanted)).headers["location"] == "https://ci.test/"
 
 
 def test_a_sign_in_is_bound_to_its_browser(service, person):

@@ -53,7 +53,7 @@ class Guard:
         proof, role = _proof(request, route), rule.read if reads else rule.write
         try:
             caller, repo_id = await self._access.identify(proof, target)
-            actor = caller.actor.name
+            actor, request.state.caller = caller.actor.name, caller
             if proof.cookie and not reads:
                 Cookies(request).check_origin()
             check(caller, role, target, repo_id)
@@ -61,7 +61,7 @@ class Guard:
             if audited:
                 await self._access.trail.refuse(actor, route.name, path, target, {"reason": str(error)[:500]})
             raise
-        request.state.caller, request.state.audit_details = caller, {}
+        request.state.audit_details = {}
         request.state.check_again = partial(self._access.require, proof, role, target)
         if not audited:
             return self._serve
@@ -71,6 +71,7 @@ class Guard:
     async def _admit_unrouted(self, request: Request) -> ASGIApp:
         """Only an admin is passed on, so a route that was not found here is still closed."""
         caller, _ = await self._access.identify(_proof(request, None), Target(Subject.SERVICE))
+        request.state.caller = caller
         if caller.session_id is None and caller.repo_ids(Role.ADMIN) is None:
             return self._serve
         raise HTTPException(405 if any(route.pattern.match(request.scope["path"]) for route in self._routes) else 404)

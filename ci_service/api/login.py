@@ -13,9 +13,14 @@ from ci_service.api.permits import OPEN
 
 router = APIRouter(tags=["access"], dependencies=[OPEN])
 
-_CALLBACK, _LANDING = "/login/github/callback", "/api/v1/whoami"
+_CALLBACK, _LANDING = "/login/github/callback", "/"
 _CODE_SECONDS = 600
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]{0,1000}")
+
+
+def own_path(wanted: str) -> str:
+    """Where to go once signed in, which is never another site."""
+    return wanted if _OWN_PATH.fullmatch(wanted) else _LANDING
 
 
 @router.get("/login/github", status_code=303, response_class=RedirectResponse)
@@ -32,8 +37,7 @@ async def finish_sign_in(request: Request, service: TheService, state: str = "",
     cookies = Cookies(request)
     verifier, _, wanted = (cookies.get(SIGN_IN) or "").partition(".")
     session = await service.access.sign_in.finish(cookies.base_url + _CALLBACK, verifier, state, code)
-    path = unquote(wanted)
-    response = RedirectResponse(cookies.base_url + (path if _OWN_PATH.fullmatch(path) else _LANDING), 303)
+    response = RedirectResponse(cookies.base_url + own_path(unquote(wanted)), 303)
     cookies.set(response, SESSION, session, SESSION_SECONDS)
     cookies.clear(response, SIGN_IN)
     return response

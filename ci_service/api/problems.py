@@ -1,15 +1,17 @@
-"""Every error as `application/problem+json`."""
+"""Every error as `application/problem+json`, or as a page for someone who came with a browser."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from http import HTTPStatus
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from ci_service import errors
+
+ErrorPage = Callable[[Request, int, str], Response]
 
 _STATUS = {
     errors.Malformed: 400,
@@ -19,6 +21,7 @@ _STATUS = {
     errors.Conflict: 409,
     errors.TooLarge: 413,
     errors.Invalid: 422,
+    errors.BadSource: 422,
     errors.TenantFailed: 502,
     errors.Unavailable: 503,
 }
@@ -30,24 +33,37 @@ def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, 
     return JSONResponse(body, status, headers, media_type="application/problem+json")
 
 
-async def explain(request: Request, error: Exception) -> JSONResponse:
+async def explain(request: Request, error: Exception) -> Response:
+    status, detail = _describe(error)
+    show_page: ErrorPage | None = getattr(request.app.state, "error_page", None)
+    if show_page and _is_a_visit(request):
+        return show_page(request, status, detail)
+    if isinstance(error, errors.BadSource):
+        return problem(status, detail, line=error.line)
+    return problem(status, detail, error.headers if isinstance(error, HTTPException) else None)
+
+
+def _is_a_visit(request: Request) -> bool:
+    wants_html = "text/html" in request.headers.get("accept", "")
+    return wants_html and request.method == "GET" and not request.scope["path"].startswith("/api/")
+
+
+def _describe(error: Exception) -> tuple[int, str]:
     match error:
-        case errors.BadSource():
-            return problem(422, str(error), line=error.line)
         case errors.Refusal():
-            return problem(_STATUS.get(type(error), 500), str(error))
+            return _STATUS.get(type(error), 500), str(error)
         case HTTPException():
-            return problem(error.status_code, error.detail, error.headers)
+            return error.status_code, error.detail
         case ClientDisconnect():
-            return problem(400, "the request was cut off")
+            return 400, "the request was cut off"
         case RequestValidationError() if error.errors()[0]["type"] == "json_invalid":
-            return problem(400, f"the body is not JSON: {error.errors()[0]['ctx']['error']}")
+            return 400, f"the body is not JSON: {error.errors()[0]['ctx']['error']}"
         case RequestValidationError():
             # Without the values, which may be secrets.
             found = (f"{'.'.join(map(str, item['loc'][1:] or item['loc']))}: {item['msg']}" for item in error.errors())
-            return problem(422, "; ".join(found))
+            return 422, "; ".join(found)
         case _:
-            return problem(500, "a fault in the service; its log has the details")
+            return 500, "a fault in the service; its log has the details"
 
 
 def install(app: FastAPI) -> None:

@@ -1,0 +1,51 @@
+"""From a template to a response that a browser can trust."""
+
+from typing import Any
+
+import jinja2
+from fastapi import Request
+from fastapi.responses import HTMLResponse
+
+from ci_service.clock import Clock
+from ci_service.web import wording
+from ci_service.web.assets import Assets
+
+_HEADERS = {
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cross-Origin-Opener-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+class Renderer:
+    def __init__(self, assets: Assets, clock: Clock) -> None:
+        self._templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("ci_service.web"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            auto_reload=False,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        self._templates.globals.update(static=assets.url, now=clock.now, status_words=wording.STATUS_WORDS)
+        self._templates.filters.update(
+            duration=wording.duration,
+            iso=wording.iso,
+            ref_name=wording.ref_name,
+            relative=lambda time: wording.relative(time, clock.now()),
+        )
+
+    def text(self, template: str, context: dict[str, Any]) -> str:
+        return self._templates.get_template(template).render(context)
+
+
+def render(request: Request, template: str, /, *, status_code: int = 200, **context: Any) -> HTMLResponse:
+    """The template also gets `request`, and `caller`, which is None on an open page."""
+    renderer: Renderer = request.app.state.renderer
+    text = renderer.text(template, {"request": request, "caller": getattr(request.state, "caller", None), **context})
+    return HTMLResponse(text.encode(errors="replace"), status_code, _HEADERS)
