@@ -14,7 +14,7 @@ from ci_service.errors import Refusal
 
 router = APIRouter(prefix="/api/v1/runs", tags=["runs"], dependencies=[on_run()])
 
-_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
+STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _LARGEST_ID = 2**63 - 1
 
 
@@ -40,7 +40,7 @@ async def stream(
                     await request.state.check_again()
                     yield _as_events(page.happenings)
 
-    return StreamingResponse(events(), media_type="text/event-stream", headers=_HEADERS)
+    return StreamingResponse(events(), media_type="text/event-stream", headers=STREAM_HEADERS)
 
 
 def _as_events(happenings: list[Happening]) -> bytes:
