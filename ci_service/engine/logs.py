@@ -7,6 +7,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.database import Database, Transaction
+from ci_service.engine.log_lines import LogLines
 from ci_service.engine.tables import Entry, logs, runs, steps
 from ci_service.errors import NotFound
 
@@ -24,6 +25,12 @@ _DATA = sa.select(logs.c.id, logs.c.data).where(logs.c.id.in_(sa.bindparam("ids"
 class Logs:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self.lines = LogLines(database)
+
+    async def last_id(self, run_id: str) -> int:
+        """The point from which to follow the feed for only what is new."""
+        [(id,)] = await self._database.rows(sa.select(sa.func.max(logs.c.id)).where(logs.c.run_id == run_id))
+        return id or 0
 
     async def read(self, run_id: str, step: str | None = None) -> AsyncIterator[bytes]:
         """The steps with this name. Without one, the workflow's own output with each step's under a heading."""
