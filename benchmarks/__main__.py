@@ -4,12 +4,13 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import burst, ci_scenarios, engine_scenarios, heavy_scenarios, reports
+from benchmarks import burst, ci_scenarios, engine_scenarios, heavy_scenarios, repo_page, reports
 from benchmarks.bench import Scenario, report
 
 DEFAULT_ROUNDS: dict[Scenario, int] = {
     **dict.fromkeys((ci_scenarios.builds, ci_scenarios.parking, ci_scenarios.deploys, ci_scenarios.reads), 20),
     burst.burst: 3,
+    repo_page.repo_page: 50,
     reports.requests: 1,
     **dict.fromkeys((engine_scenarios.steps, engine_scenarios.tenants, engine_scenarios.throughput), 3),
     **dict.fromkeys((engine_scenarios.scale, engine_scenarios.waking), 3),

@@ -23,7 +23,9 @@ def own_path(wanted: str) -> str:
     return wanted if _OWN_PATH.fullmatch(wanted) else _LANDING
 
 
-@router.get("/login/github", status_code=303, response_class=RedirectResponse)
+@router.get(
+    "/login/github", status_code=303, response_class=RedirectResponse, summary="Send a browser to sign in with GitHub"
+)
 async def begin_sign_in(request: Request, service: TheService, next: str = Query("", max_length=1000)) -> Response:
     cookies = Cookies(request)
     url, verifier = service.access.sign_in.begin(cookies.base_url + _CALLBACK)
@@ -32,7 +34,7 @@ async def begin_sign_in(request: Request, service: TheService, next: str = Query
     return response
 
 
-@router.get(_CALLBACK, status_code=303, response_class=RedirectResponse)
+@router.get(_CALLBACK, status_code=303, response_class=RedirectResponse, summary="Take GitHub's answer to a sign-in")
 async def finish_sign_in(request: Request, service: TheService, state: str = "", code: str = "") -> Response:
     cookies = Cookies(request)
     verifier, _, wanted = (cookies.get(SIGN_IN) or "").partition(".")
@@ -43,7 +45,7 @@ async def finish_sign_in(request: Request, service: TheService, state: str = "",
     return response
 
 
-@router.post("/logout", status_code=204)
+@router.post("/logout", status_code=204, summary="End the cookie's session")
 async def sign_out(request: Request, service: TheService, response: Response) -> None:
     """Open, so that it works while GitHub is down."""
     cookies = Cookies(request)

@@ -54,7 +54,7 @@ class AddedRepo(RepoView):
     webhook_secret: str | None = Field(None, description="Only if it was generated, and only this once.")
 
 
-@router.post("", status_code=201, dependencies=[on_service()])
+@router.post("", status_code=201, dependencies=[on_service()], summary="Add a repo")
 async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     secret = body.webhook_secret or secrets.token_hex(32)
     credentials = body.credentials.parsed() if body.credentials else None
@@ -64,28 +64,28 @@ async def add_repo(body: NewRepo, service: TheService) -> AddedRepo:
     return added
 
 
-@router.get("", dependencies=[ANY_CALLER])
+@router.get("", dependencies=[ANY_CALLER], summary="List repos")
 async def list_repos(caller: TheCaller, service: TheService) -> Page[RepoView]:
     return Page(
         items=[RepoView.model_validate(repo) for repo in await service.repos.all() if caller.may(Role.VIEWER, repo.id)]
     )
 
 
-@router.get("/{owner}/{name}")
+@router.get("/{owner}/{name}", summary="Get a repo")
 async def get_repo(repo: RepoName, service: TheService) -> RepoView:
     return RepoView.model_validate(await service.repos.get(repo))
 
 
-@router.delete("/{owner}/{name}", status_code=204)
+@router.delete("/{owner}/{name}", status_code=204, summary="Delete a repo, with its runs and secrets")
 async def remove_repo(repo: RepoName, service: TheService) -> None:
     await service.repos.remove(repo)
 
 
-@router.put("/{owner}/{name}/credentials", status_code=204)
+@router.put("/{owner}/{name}/credentials", status_code=204, summary="Set a repo's credentials")
 async def put_credentials(repo: RepoName, body: NewCredentials, service: TheService) -> None:
     await service.repos.set_credentials(repo, body.parsed())
 
 
-@router.delete("/{owner}/{name}/credentials", status_code=204)
+@router.delete("/{owner}/{name}/credentials", status_code=204, summary="Delete a repo's credentials")
 async def remove_credentials(repo: RepoName, service: TheService) -> None:
     await service.repos.set_credentials(repo, None)

@@ -2,6 +2,7 @@
 
 import json
 from datetime import datetime
+from types import NoneType
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query
@@ -9,7 +10,7 @@ from fastapi.responses import StreamingResponse
 from pydantic import Field, StrictInt, computed_field
 
 from ci_service.access.callers import Role
-from ci_service.api.models import Body, Page, Text, TheService, View
+from ci_service.api.models import Body, Page, Text, TheService, View, content
 from ci_service.api.permits import ANY_CALLER, AuditDetails, TheCaller, on_run
 from ci_service.ci import builds
 from ci_service.ci.approvals import Request, open_requests
@@ -103,7 +104,7 @@ class NewEvent(Body):
     payload: Any = None
 
 
-@router.get("", dependencies=[ANY_CALLER])
+@router.get("", dependencies=[ANY_CALLER], summary="List runs, newest first")
 async def list_runs(
     caller: TheCaller,
     service: TheService,
@@ -122,7 +123,7 @@ async def list_runs(
     return Page(items=items, next=items[-1].id if len(rows) > limit else None)
 
 
-@router.get("/{id}")
+@router.get("/{id}", summary="Get a run, with its steps")
 async def get_run(id: str, service: TheService) -> RunView:
     def read(tx: Transaction) -> RunView:
         stored = service.engine.runs.state(tx, id)
@@ -137,13 +138,18 @@ async def get_run(id: str, service: TheService) -> RunView:
     return await service.engine.database.read(read)
 
 
-@router.get("/{id}/logs", response_class=StreamingResponse)
+@router.get(
+    "/{id}/logs",
+    response_class=StreamingResponse,
+    responses={200: content("text/plain")},
+    summary="Read a run's log so far",
+)
 async def get_logs(id: str, service: TheService, step: str | None = None) -> StreamingResponse:
     headers = {"X-Content-Type-Options": "nosniff"}
     return StreamingResponse(await service.engine.logs.read(id, step), media_type="text/plain", headers=headers)
 
 
-@router.post("/{id}/approve")
+@router.post("/{id}/approve", summary="Approve what a run waits for")
 async def approve(
     id: str, caller: TheCaller, service: TheService, details: AuditDetails, body: Answer | None = None
 ) -> Answered:
@@ -152,7 +158,7 @@ async def approve(
     )
 
 
-@router.post("/{id}/reject")
+@router.post("/{id}/reject", summary="Reject what a run waits for")
 async def reject(
     id: str, caller: TheCaller, service: TheService, details: AuditDetails, body: Answer | None = None
 ) -> Answered:
@@ -161,42 +167,42 @@ async def reject(
     )
 
 
-@router.post("/{id}/events", status_code=202)
+@router.post("/{id}/events", status_code=202, response_model=NoneType, summary="Send a run an event")
 async def send_event(id: str, body: NewEvent, caller: TheCaller, service: TheService) -> None:
     await service.engine.events.send(id, body.type, body.payload, caller.actor.name)
 
 
-@router.post("/{id}/pause")
+@router.post("/{id}/pause", summary="Pause a run")
 async def pause(id: str, service: TheService) -> RunSummary:
     await service.engine.control.pause(id)
     return await _summary(id, service)
 
 
-@router.post("/{id}/resume")
+@router.post("/{id}/resume", summary="Resume a paused run")
 async def resume(id: str, service: TheService) -> RunSummary:
     await service.engine.control.resume(id)
     return await _summary(id, service)
 
 
-@router.post("/{id}/terminate")
+@router.post("/{id}/terminate", summary="End a run now")
 async def terminate(id: str, service: TheService) -> RunSummary:
     await service.engine.control.terminate(id)
     return await _summary(id, service)
 
 
-@router.post("/{id}/restart")
+@router.post("/{id}/restart", summary="Restart a run, from the top or from a step")
 async def restart(id: str, service: TheService, body: RestartPoint | None = None) -> RunSummary:
     await service.engine.control.restart(id, body.from_step if body else None)
     return await _summary(id, service)
 
 
-@router.post("/{id}/retry")
+@router.post("/{id}/retry", summary="Run the failed steps again")
 async def retry(id: str, service: TheService) -> RunSummary:
     await service.engine.control.retry(id)
     return await _summary(id, service)
 
 
-@router.delete("/{id}", status_code=204, dependencies=[on_run(write=Role.ADMIN)])
+@router.delete("/{id}", status_code=204, dependencies=[on_run(write=Role.ADMIN)], summary="Delete a run that has ended")
 async def remove_run(id: str, service: TheService) -> None:
     await service.engine.database.write(lambda tx: service.engine.runs.delete(tx, id))
 

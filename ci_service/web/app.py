@@ -4,7 +4,7 @@ from fastapi import FastAPI
 
 from ci_service.api.app import create_app
 from ci_service.service.wiring import Service
-from ci_service.web import assets, live, sign_in
+from ci_service.web import api_reference, assets, live, playground, repo_pages, sign_in
 from ci_service.web.rendering import Renderer
 
 
@@ -16,6 +16,9 @@ def create_site(service: Service) -> FastAPI:
     for router in (
         assets.router,
         sign_in.router,
+        repo_pages.router,
+        playground.router,
+        api_reference.router,
         live.router,
     ):
         app.include_router(router, include_in_schema=False)
