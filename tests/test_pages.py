@@ -44,7 +44,7 @@ def busy(service):
     project = service.project(files={"given.xml": REPORT})
     project.commit(BUSY, attributes=f"schedules = {{{MARKUP!r}: '0 3 29 2 *'}}")
     project.environment()
-    project.environment("staging", refs=[MARKUP.replace(" ", "")])
+    project.environment("staging", refs=["refs/heads/" + MARKUP.replace(" ", "")])
     project.secret("DEPLOY_KEY", "the secret's value", environment="production")
     run = project.push().until_step("deploy", "waiting").parked()
     token(service, "operator", name="release-manager").post(f"{run.api}/approve").raise_for_status()
@@ -67,7 +67,10 @@ def test_a_repo_page_tells_all_about_it(service, busy):
     assert "Last 1 run of main" in durations and MARKUP in durations and "checkout" in durations
     assert "nap" not in durations and "deploy" not in durations
     assert words(page, "flaky").endswith("runs <img src=x> wobbles c in 1 run")
-    assert re.search(r"issues.* No run: \w.* push Skipped: .*skip ci.* push Started a run", words(page, "deliveries"))
+    assert re.search(
+        rf"No run: 'issues' events.* push Skipped {busy.sha[:7]} on main .*skip ci.* push Started a run of {busy.deployed[:7]}",
+        words(page, "deliveries"),
+    )
     assert f"[![dynwf](https://ci.test{badge_of(busy)})]" in words(page, "badge")
 
 

@@ -17,7 +17,8 @@ _INTRODUCTION = (
 _TAGS = {
     "runs": "Follow, approve and steer runs, of repos and of tenants.",
     "outputs": "What a run has kept: artifacts and test results.",
-    "repos": "The repos that are built, with their secrets, credentials and triggers.",
+    "repos": "The repos that are built, with their credentials, triggers and badges.",
+    "secrets": "Values that a repo's commands may be given.",
     "environments": "Who may deploy what, and what is deployed.",
     "tenants": "Workflows that are uploaded as source.",
     "webhooks": "Where forges deliver, and what came of each delivery.",

@@ -22,7 +22,9 @@ _BUILT = (
     .where(builds.c.ref == sa.bindparam("ref"), builds.c.skip_reason.is_(None), builds.c.parent.is_(None))
 )
 _TIMED = (
-    sa.select(*steps.c["run_id", "name", "status", "cached"], steps.c.finished_at - steps.c.started_at)
+    sa.select(
+        *steps.c["run_id", "name", "status", "cached"], (steps.c.finished_at - steps.c.started_at).label("seconds")
+    )
     .where(steps.c.run_id.in_(sa.bindparam("runs", expanding=True)), steps.c.number <= _FIRST_STEPS, ~steps.c.discarded)
     .where(steps.c.status.in_([Status.COMPLETE, Status.ERRORED]), steps.c.finished_at.is_not(None))
     # The rest wait for a time or a person, which says nothing of the work.
@@ -62,16 +64,15 @@ def built_runs(tx: Transaction, repo_id: int, branch: str | None, limit: int) ->
     return list(tx.execute(_BUILT, {"repo": repo_id, "ref": f"refs/heads/{branch}", "limit": limit})) if branch else []
 
 
-def skip_reasons(tx: Transaction, run_ids: Sequence[str]) -> dict[str, str]:
-    skipped = sa.select(builds.c.run_id, builds.c.skip_reason).where(builds.c.skip_reason.is_not(None))
-    return {run_id: reason for run_id, reason in tx.execute(skipped.where(builds.c.run_id.in_(run_ids)))}
+def builds_of(tx: Transaction, run_ids: Sequence[str]) -> dict[str, sa.Row[Any]]:
+    query = sa.select(*builds.c["run_id", "ref", "sha", "skip_reason"]).where(builds.c.run_id.in_(run_ids))
+    return {row.run_id: row for row in tx.execute(query)}
 
 
 def step_times(tx: Transaction, run_ids: Sequence[str]) -> list[StepTimes]:
     """Slowest first. Of a run's steps that share a name, the longest counts."""
     found: dict[str, dict[str, Timing]] = {}
-    for run_id, name, status, cached, seconds in tx.execute(_TIMED, {"runs": list(run_ids)}):
-        by_run = found.setdefault(name, {})
-        if run_id not in by_run or by_run[run_id].seconds < seconds:
-            by_run[run_id] = Timing(max(seconds, 0), status == Status.ERRORED, cached)
+    for step in tx.execute(_TIMED.order_by("seconds"), {"runs": list(run_ids)}):
+        timing = Timing(max(step.seconds, 0), step.status == Status.ERRORED, step.cached)
+        found.setdefault(step.name, {})[step.run_id] = timing
     return sorted((StepTimes(*item) for item in found.items()), key=lambda times: -times.median)

@@ -11,7 +11,7 @@ from ci_service.api.cookies import Cookies
 from ci_service.api.models import TheService
 from ci_service.api.permits import ANY_CALLER, TheCaller, on_repo
 from ci_service.api.repos import RepoName
-from ci_service.ci.branch_history import built_runs, default_branch, newest_runs, skip_reasons, step_times
+from ci_service.ci.branch_history import builds_of, built_runs, default_branch, newest_runs, step_times
 from ci_service.ci.environments.deployments import deployed, history
 from ci_service.ci.environments.rules import environments_of
 from ci_service.ci.outputs.flaky import flaky_tests
@@ -66,14 +66,15 @@ def _standing(tx: Transaction, repo: Repo) -> tuple[Repo, str | None, sa.Row[Any
 def _overview(tx: Transaction, repo: Repo) -> dict[str, Any]:
     branch = default_branch(tx, repo.id)
     runs = built_runs(tx, repo.id, branch, _CHARTED_RUNS)
+    places = max(len(runs), _CHARTED_RUNS // 2)
     times = step_times(tx, [run.run_id for run in runs])
     deliveries = delivery_log.listed(tx, repo.name, None, 2 * _ROWS)
     return {
         "repo": repo,
         "branch": branch,
         "runs": runs,
-        "places": _CHARTED_RUNS,
-        "charts": [Chart.of(each, runs, _CHARTED_RUNS) for each in times[:_CHARTS]],
+        "places": places,
+        "charts": [Chart.of(each, runs, places) for each in times[:_CHARTS]],
         "uncharted": len(times[_CHARTS:]),
         "environments": [(row, deployed(tx, repo.id, row.name)) for row in environments_of(tx, repo.id)],
         "deployments": history(tx, repo.id, None, None, _ROWS),
@@ -81,5 +82,5 @@ def _overview(tx: Transaction, repo: Repo) -> dict[str, Any]:
         "flaky": flaky_tests(tx, newest_runs(tx, repo.id, _SEARCHED_RUNS), _ROWS),
         "searched_runs": _SEARCHED_RUNS,
         "deliveries": deliveries,
-        "skip_reasons": skip_reasons(tx, [row.run_id for row in deliveries if row.run_id]),
+        "builds": builds_of(tx, [row.run_id for row in deliveries if row.run_id]),
     }
