@@ -46,7 +46,7 @@ class Hosting:
         runner = await self._runner(source.tenant, source.version, source.text)
         try:
             async with self._slots.hold(source.tenant):
-                await runner.check(self._platform)
+                await runner.check()
         except RunFailed as error:
             line = _LINE.match(str(error))
             raise BadSource(str(error), int(line[1]) if line else None) from None
