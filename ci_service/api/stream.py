@@ -34,8 +34,9 @@ async def stream(
 ) -> Response:
     """It tells the run from its start, and ends when the run has. To resume, send the last event's id.
 
-    The data is JSON. A `run` event has `status` and `error`. A `step` event has `number`, `name`, `status`, `attempts`
-    and `error`. A `log` event has `text`, and the `number` and `name` of its step, or null.
+    The data is JSON. A `run` event has `status` and `error`. A `step` event has `number`, `name`, `status`, `attempts`,
+    `error`, `cached`, `allowed_failure` and `duration`. A `log` event has `text`, and the `number` and `name` of its
+    step, or null.
     """
     pages = service.engine.feed.follow(id, max(last_event_id, after))
     first = await anext(pages)

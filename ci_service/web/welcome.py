@@ -1,5 +1,6 @@
 """How far a new service has been set up."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,12 +10,16 @@ from fastapi import Request
 from ci_service.access.callers import Caller, Role
 from ci_service.api.cookies import Cookies
 from ci_service.ci.repos import Repo
+from ci_service.ci.sources import NO_PIPELINE
 from ci_service.database import Transaction
 from ci_service.intake import delivery_log
 from ci_service.intake.github_app import stored_app
 from ci_service.service.wiring import Service
+from ci_service.tenants.playground import tenant_of
+from ci_service.tenants.registry import SCOPE
 
 _REPOS_LOOKED_AT = 20
+_PLAYGROUND = SCOPE + tenant_of("")
 
 
 @dataclass(frozen=True)
@@ -29,8 +34,10 @@ class Progress:
     delivery: sa.Row[Any] | None
 
 
-async def progress(request: Request, service: Service, caller: Caller) -> Progress:
-    """For `_welcome.html`, as `progress`."""
+async def progress(request: Request, service: Service, caller: Caller, runs: Sequence[sa.Row[Any]]) -> Progress | None:
+    """For `_welcome.html`. None if any of the newest `runs` did real work."""
+    if not all(run.skip_reason == NO_PIPELINE or run.scope.startswith(_PLAYGROUND) for run in runs):
+        return None
     settings = service.settings
     repos = [repo for repo in await service.repos.all() if caller.may(Role.VIEWER, repo.id)][:_REPOS_LOOKED_AT]
 
