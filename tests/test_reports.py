@@ -29,7 +29,7 @@ def test_a_commit_shows_its_runs_progress(service):
                 "context": "dynwf/push",
                 "description": "Passed",
             },
-            "target_url": f"https://ci.test/api/v1/runs/{run.id}",
+            "target_url": f"https://ci.test/runs/{run.id}",
         }
     )
 

@@ -35,6 +35,7 @@ class RunSummary(View):
     trigger: str | None
     ref: str | None
     sha: str | None
+    subject: str | None = Field(description="The pull request's title, or the first line of the commit's message.")
     actor: str | None
     skipped: bool
     skip_reason: str | None
@@ -108,6 +109,7 @@ async def list_runs(
     caller: TheCaller,
     service: TheService,
     repo: str | None = None,
+    branch: str | None = None,
     tenant: str | None = None,
     status: Status | None = None,
     cursor: str | None = None,
@@ -116,7 +118,7 @@ async def list_runs(
     scope = TENANT + tenant if tenant else None
     repo_ids = await service.access.narrow(caller, Role.VIEWER, repo)
     rows = await service.engine.database.read(
-        lambda tx: builds.summaries(tx, repo_ids, scope, status, cursor or None, limit + 1)
+        lambda tx: builds.summaries(tx, repo_ids, scope, status, cursor or None, limit + 1, branch)
     )
     items = [RunSummary.model_validate(row) for row in rows[:limit]]
     return Page(items=items, next=items[-1].id if len(rows) > limit else None)

@@ -53,6 +53,7 @@ class BuildRow(SQLModel, table=True):
     sha_is_commit: bool = Field(description="False while it may be a tag object.")
     default_branch: str
     actor: str
+    subject: str | None = Field(description="The pull request's title, or else from admission the commit's subject.")
     before: str | None = Field(description="What the ref pointed at until then.")
     happened_at: float | None = Field(description="By the forge's clock.")
     base_sha: str | None

@@ -19,7 +19,7 @@ from ci_service.errors import Conflict, Invalid
 from dynwf import ReceivedEvent
 from dynwf.step import NAME_LIMIT
 
-_APPROVAL = "approval"
+APPROVAL = "approval"
 
 _OF_RUN = events.c.run_id == sa.bindparam("run")
 _WAITS = sa.select(steps.c.number, steps.c.name, steps.c.event_type, steps.c.wake_at).where(
@@ -42,7 +42,7 @@ class Events:
 
     async def send(self, run_id: str, type: str, payload: Any, sender: str) -> None:
         """An event that nothing waits for yet is kept."""
-        if type.endswith(_APPROVAL) and isinstance(payload, dict) and payload.get("approved") is False:
+        if type.endswith(APPROVAL) and isinstance(payload, dict) and payload.get("approved") is False:
             raise Invalid("any event of this type counts as an approval, whatever its payload; use /reject")
         if not 0 < len(type) <= NAME_LIMIT:
             raise Invalid(f"an event's type is 1 to {NAME_LIMIT} characters")
@@ -74,7 +74,7 @@ def open_approvals(tx: Transaction, run_id: str, now: float) -> list[sa.Row[Any]
     return [
         wait
         for wait in tx.execute(_WAITS.order_by(steps.c.number), {"run": run_id})
-        if wait.event_type.endswith(_APPROVAL) and wait.number not in answered and wait.wake_at > now
+        if wait.event_type.endswith(APPROVAL) and wait.number not in answered and wait.wake_at > now
     ]
 
 
@@ -85,7 +85,7 @@ def told(verdict: str, sender: str, comment: str | None) -> str:
 def is_past_an_approval(tx: Transaction, run_id: str) -> bool:
     """Whether it has been approved, and waits for no other event."""
     approved = sa.select(steps.c.number).where(
-        steps.c.run_id == run_id, steps.c.event_type.endswith(_APPROVAL), steps.c.status == Status.COMPLETE
+        steps.c.run_id == run_id, steps.c.event_type.endswith(APPROVAL), steps.c.status == Status.COMPLETE
     )
     answered = set(tx.execute(_ANSWERED, {"run": run_id}).scalars())
     waits = [wait for wait in tx.execute(_WAITS, {"run": run_id}) if wait.number not in answered]

@@ -39,4 +39,4 @@ class Addressee:
 
 
 def run_url(settings: Settings, run_id: str) -> str | None:
-    return settings.public_url and f"{settings.public_url}/api/v1/runs/{run_id}"
+    return settings.public_url and f"{settings.public_url}/runs/{run_id}"

@@ -18,7 +18,7 @@ from ci_service.database import Database, Transaction
 from ci_service.dynamic.loader import LoadedCode
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.stretch import Stretch
-from ci_service.workspaces.history import History
+from ci_service.workspaces.history import History, subject_of
 from ci_service.workspaces.mirror import Commit, Mirror
 from ci_service.workspaces.origin import Origin
 
@@ -57,6 +57,7 @@ class Admission:
         choice = declared.cancel_superseded
         build = replace(
             build,
+            subject=build.subject or subject_of(commit.message),
             skip_reason=skip_reason,
             supersedable=build.trigger == "pull_request" if choice is None else choice,
             facts=None if broken and not skip_reason else {"inputs": declared.defaults, "changed": changed},
@@ -70,7 +71,8 @@ class Admission:
     async def _record(self, build: BuildRecord, declared: Declarations | None, history: History) -> BuildRecord:
         def store(tx: Transaction) -> tuple[str | None, list[sa.Row[Any]]]:
             reason = build.skip_reason or (filtered_out(tx, build, declared) if declared else None)
-            update_build(tx, build.run_id, skip_reason=reason, supersedable=build.supersedable, facts=build.facts)
+            learnt = {"subject": build.subject, "supersedable": build.supersedable, "facts": build.facts}
+            update_build(tx, build.run_id, skip_reason=reason, **learnt)
             return reason, [] if reason else self._superseding.rivals(tx, build)
 
         skip_reason, rivals = await self._database.write(store)

@@ -13,6 +13,7 @@ from ci_service.database import Transaction
 from ci_service.dynamic import Platform, wrap_workflow_binding
 from ci_service.dynamic.binding import NewInstance
 from ci_service.forges.events import Build, Withdrawn
+from ci_service.workspaces.history import subject_of
 
 _INSERT = builds.insert()
 _BY_EVENT = sa.select(builds.c.run_id).where(
@@ -34,6 +35,7 @@ class Triggers:
         row = {name: getattr(change, name) for name in ("trigger", "ref", "sha", "default_branch", "actor")}
         row |= {name: getattr(build, name) for name in ("sha_is_commit", "before", "happened_at")}
         row |= {"base_sha": pull.base_sha if pull else build.base_sha, "from_fork": bool(pull and pull.from_fork)}
+        row["subject"] = subject_of(pull.title) if pull else None
         tx.execute_hot(_INSERT, {"run_id": run_id, "repo_id": repo.id, "event_key": key, **row})
         if pull and pull.from_fork:
             self._holds.until(tx, run_id)
