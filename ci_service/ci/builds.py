@@ -1,6 +1,6 @@
 """The record of what each CI run is for, and the list of runs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -14,12 +14,13 @@ from ci_service.engine.runs import SUMMARY
 from ci_service.engine.tables import Status, runs
 from ci_service.errors import Invalid
 
+_FEW = 10_000
 _ONE = sa.select(builds, repos).join(repos).where(builds.c.run_id == sa.bindparam("run"))
 _UPDATE = builds.update().where(builds.c.run_id == sa.bindparam("run"))
 _LIST = sa.select(
     *SUMMARY,
     repos.c.name.label("repo"),
-    *builds.c["trigger", "ref", "sha", "actor", "skip_reason", "parent"],
+    *builds.c["repo_id", "trigger", "ref", "sha", "subject", "actor", "skip_reason", "parent"],
     builds.c.skip_reason.is_not(None).label("skipped"),
 ).select_from(runs.outerjoin(builds).outerjoin(repos))
 _SUMMARY = _LIST.where(runs.c.id == sa.bindparam("run"))
@@ -44,6 +45,7 @@ class BuildRecord:
     base_sha: str | None
     supersedable: bool | None
     facts: dict[str, Any] | None
+    subject: str | None
 
     @property
     def default_ref(self) -> str:
@@ -82,22 +84,34 @@ def summaries(
     status: Status | None,
     before: str | None,
     limit: int,
+    branch: str | None = None,
 ) -> list[sa.Row[Any]]:
-    """Newest first. With `repo_ids`, only those repos' runs."""
-    wanted = [
-        column == value for column, value in ((runs.c.scope, scope), (runs.c.status, status)) if value is not None
-    ]
-    order = runs.c.id if repo_ids is None else builds.c.run_id
-    paged = [] if before is None else [order < before]
-    query = _LIST.where(*wanted, *paged)
-    if repo_ids is not None and len(repo_ids) > 1:
-        # Sorting the ids alone, with no join, lets the database stop early in each repo's index.
-        ids = sa.select(order).where(builds.c.repo_id.in_(repo_ids), *paged).order_by(order.desc()).limit(limit)
-        if status is Status.COMPLETE:
-            ids = ids.where(sa.select(runs.c.id).where(runs.c.id == order, *wanted).scalar_subquery().is_not(None))
-        elif wanted:  # Few runs match, so it is quicker to find them all.
-            ids = ids.join(runs).where(*wanted)
-        query = _LIST.where(runs.c.id.in_(tx.execute(ids).scalars().all()))
-    elif repo_ids is not None:
-        query = query.where(builds.c.repo_id.in_(repo_ids))
-    return list(tx.execute(query.order_by(order.desc()).limit(limit)))
+    """Newest first. With `repo_ids`, only those repos' runs. `branch` may also be a whole ref, such as a tag's."""
+    of_run = [column == value for column, value in ((runs.c.scope, scope), (runs.c.status, status)) if value]
+    run_ids = sa.select(runs.c.id).where(*of_run, *([runs.c.id < before] if before else []))
+    if repo_ids is None and not branch:
+        ids = tx.execute(run_ids.order_by(runs.c.id.desc()).limit(limit)).scalars().all()
+    else:
+        build_ids = sa.select(builds.c.run_id).where(*([builds.c.run_id < before] if before else []))
+        if branch:
+            build_ids = build_ids.where(
+                builds.c.ref == (branch if branch.startswith("refs/") else f"refs/heads/{branch}")
+            )
+        among = sa.select(repos.c.id) if repo_ids is None else repo_ids
+        ids = _newest(tx, build_ids.where(builds.c.repo_id.in_(among)), run_ids if of_run else None, limit)
+    return list(tx.execute(_LIST.where(runs.c.id.in_(ids)).order_by(runs.c.id.desc())))
+
+
+def _newest(tx: Transaction, build_ids: sa.Select[Any], run_ids: sa.Select[Any] | None, limit: int) -> Sequence[str]:
+    """The ids that both queries give. Sorting ids alone, with no join, lets the database stop early in an index."""
+
+    def is_short(query: sa.Select[Any]) -> bool:
+        return tx.execute(query.offset(_FEW).limit(1)).first() is None
+
+    if run_ids is None:
+        query = build_ids
+    elif is_short(run_ids):
+        query = run_ids.where(build_ids.where(builds.c.run_id == runs.c.id).scalar_subquery().is_not(None))
+    else:
+        query = build_ids.where(run_ids.where(runs.c.id == builds.c.run_id).scalar_subquery().is_not(None))
+    return tx.execute(query.order_by(query.selected_columns[0].desc()).limit(limit)).scalars().all()

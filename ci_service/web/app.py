@@ -4,7 +4,7 @@ from fastapi import FastAPI
 
 from ci_service.api.app import create_app
 from ci_service.service.wiring import Service
-from ci_service.web import assets, live, sign_in
+from ci_service.web import assets, inbox, live, runs, sign_in
 from ci_service.web.rendering import Renderer
 
 
@@ -16,7 +16,9 @@ def create_site(service: Service) -> FastAPI:
     for router in (
         assets.router,
         sign_in.router,
+        runs.router,
         live.router,
+        inbox.router,
     ):
         app.include_router(router, include_in_schema=False)
     return app

@@ -1,5 +1,7 @@
 """From a template to a response that a browser can trust."""
 
+import json
+from functools import partial
 from typing import Any
 
 import jinja2
@@ -36,6 +38,7 @@ class Renderer:
         self._templates.filters.update(
             duration=wording.duration,
             iso=wording.iso,
+            pretty=partial(json.dumps, indent=2, ensure_ascii=False),
             ref_name=wording.ref_name,
             relative=lambda time: wording.relative(time, clock.now()),
         )
