@@ -86,3 +86,17 @@ def test_a_manual_run_gets_typed_inputs(service, visit):
     page.wait_for_url(re.compile(r"/runs/\w+"))
     run = Run(service, re.search(r"/runs/(\w+)", page.url)[1])
     assert run.output() == {"verbose": True, "suite": "full", "shards": 5, "<b>note</b>": "12"}
+
+
+def test_the_welcome_asks_for_the_apps_link(start, visit):
+    service = start(github_token=None, public_url="https://ci.test")
+    page = visit(service, "/", permissions=["clipboard-read", "clipboard-write"])
+    press(page, "Copy the command that adds a repo")
+    expect(page.get_by_text("Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == "DYNWF_URL=https://ci.test dynwf repo add OWNER/NAME"
+    # The link leads on to GitHub, so the browser is stopped at it.
+    page.route("https://ci.test/**", lambda route: route.fulfill(body="stopped"))
+    page.get_by_label("The organisation that will own the App").fill("the-org")
+    press(page, "Create the GitHub App")
+    page.wait_for_url("https://ci.test/github/app/new?*")
+    assert "/organizations/the-org/" in service.http.get(page.url.removeprefix("https://ci.test")).text

@@ -2,9 +2,10 @@ import { api } from "./api.js";
 import "./copy.js";
 import { acting } from "./dom.js";
 
-const form = document.getElementById("create-app");
-
-form?.addEventListener("submit", (event) => {
+// On the document, since the welcome is replaced as the set-up advances.
+document.addEventListener("submit", (event) => {
+  const form = event.target;
+  if (form.id !== "create-app") return;
   event.preventDefault();
   acting(form.querySelector("button"), async () => {
     const link = await api("POST", "/github/app/manifest", { organization: form.organization.value || null });
