@@ -19,6 +19,7 @@ from ci_service.engine.tables import ENDED, Status
 from ci_service.tenants.registry import SCOPE as TENANT
 from ci_service.web.decisions import explained, open_decisions
 from ci_service.web.rendering import render
+from ci_service.web.welcome import progress
 
 router = APIRouter()
 
@@ -56,6 +57,7 @@ async def runs_page(
         filters=filters,
         statuses=list(Status),
         is_empty=not (rows or filters or cursor) and visible is None,
+        progress=None if filters or cursor else await progress(request, service, caller, rows),
     )
 
 
