@@ -7,7 +7,6 @@ import pytest
 from defusedxml import ElementTree
 
 from tests.support.callers import Client, token
-from tests.support.github.installing import install_app
 from tests.support.projects import Run, deliver
 from tests.support.tenants import source
 
@@ -68,7 +67,7 @@ def test_a_repo_page_tells_all_about_it(service, busy):
     assert "nap" not in durations and "deploy" not in durations
     assert words(page, "flaky").endswith("runs <img src=x> wobbles c in 1 run")
     assert re.search(
-        rf"No run: 'issues' events.* push Skipped {busy.sha[:7]} on main .*skip ci.* push Started a run of {busy.deployed[:7]}",
+        rf"No run: 'issues' events.* push Skipped {busy.sha[:7]} on main: .*skip ci.* push Started a run of {busy.deployed[:7]}",
         words(page, "deliveries"),
     )
     assert f"[![dynwf](https://ci.test{badge_of(busy)})]" in words(page, "badge")
@@ -151,9 +150,10 @@ def test_the_welcome_follows_the_set_up(start):
     assert done == 1 and "https://ci.test/webhooks/github" in text
     assert "Ask an admin" in words(token(service, "viewer", []).get("/"), "welcome")
     project.push().output()
-    install_app(project)
+    credentials = vars(service.github.app.credentials)
+    service.http.put("/api/v1/github/app", json=credentials).raise_for_status()
     text, done = welcome()
-    assert done >= 2 and "The last was push" in text and "dynwf init" in text
+    assert done == 3 and "Create the GitHub App" not in text and "The last was push" in text and "dynwf init" in text
     project.commit("pass")
     project.push().output()
     assert 'id="welcome"' not in service.http.get("/").text

@@ -95,8 +95,8 @@ def test_the_welcome_asks_for_the_apps_link(start, visit):
     expect(page.get_by_text("Copied")).to_be_visible()
     assert page.evaluate("navigator.clipboard.readText()") == "DYNWF_URL=https://ci.test dynwf repo add OWNER/NAME"
     # The link leads on to GitHub, so the browser is stopped at it.
-    page.route("https://ci.test/**", lambda route: route.fulfill(body="stopped"))
+    page.route("**/github/app/new?*", lambda route: route.fulfill(body="stopped"))
     page.get_by_label("The organisation that will own the App").fill("the-org")
     press(page, "Create the GitHub App")
-    page.wait_for_url("https://ci.test/github/app/new?*")
-    assert "/organizations/the-org/" in service.http.get(page.url.removeprefix("https://ci.test")).text
+    page.wait_for_url("**/github/app/new?*")
+    assert "/organizations/the-org/" in service.http.get(page.url).text

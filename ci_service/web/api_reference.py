@@ -15,7 +15,7 @@ router = APIRouter(dependencies=[ANY_CALLER])
 async def api_page(request: Request) -> Response:
     description = request.app.openapi()
     by_tag: dict[str, list[tuple[str, str, Any]]] = {tag["name"]: [] for tag in description["tags"]}
-    for path, methods in description["paths"].items():
+    for path, methods in sorted(description["paths"].items()):
         for method, operation in methods.items():
             by_tag.setdefault(operation.get("tags", ["service"])[0], []).append((method.upper(), path, operation))
     return render(request, "api.html", api=description, by_tag=by_tag, base_url=Cookies(request).base_url)

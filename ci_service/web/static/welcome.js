@@ -9,6 +9,7 @@ document.addEventListener("submit", (event) => {
   event.preventDefault();
   acting(form.querySelector("button"), async () => {
     const link = await api("POST", "/github/app/manifest", { organization: form.organization.value || null });
-    location.assign(link.url);
+    const { pathname, search } = new URL(link.url);
+    location.assign(pathname + search); // The visitor may have come by another address than the public one.
   });
 });
