@@ -6,7 +6,10 @@ from typing import Annotated
 import typer
 
 from ci_service.cli.exits import ExplainingGroup
+from ci_service.cli.importing import quick_imports
 from ci_service.cli.local import commands as local
+from ci_service.cli.output import say
+from ci_service.cli.remote.app import commands as remote_commands
 
 app = typer.Typer(
     help="Self-hosted CI/CD whose pipelines are durable Python workflows.",
@@ -17,6 +20,7 @@ app = typer.Typer(
 )
 
 app.add_typer(local.app)
+app.add_typer(remote_commands)
 
 Data = Annotated[Path | None, typer.Option(help="The folder that holds everything.", show_default="./dynwf-data")]
 
@@ -28,15 +32,19 @@ def serve(
     port: Annotated[int | None, typer.Option(help="The port, or 0 for any free one.", show_default="8080")] = None,
 ) -> None:
     """Run the service."""
-    from ci_service.cli.serve import run
-    from ci_service.settings import load_settings
+    with quick_imports():
+        from ci_service.cli.serve import run
+        from ci_service.settings import load_settings
 
     run(load_settings(data=data, host=host, port=port))
 
 
 @app.command()
 def doctor(data: Data = None) -> None:
-    """Check that this machine can run pipelines, and say how to fix what it cannot."""
+    """Check that this machine can run pipelines.
+
+    It says how to fix what it cannot.
+    """
     from ci_service.cli.doctor import run
     from ci_service.settings import load_settings
 
@@ -45,7 +53,22 @@ def doctor(data: Data = None) -> None:
 
 @app.command()
 def demo() -> None:
-    """Take a small project from a push to a deploy, on a throwaway service."""
+    """Take a small project from a push to a deploy.
+
+    It runs on a throwaway service.
+    """
     from ci_service.cli.demo import run
 
     run()
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, typer.Argument(help="The top of the repo.")] = Path(),
+    language: Annotated[str | None, typer.Option(help="python, node, rust or go.", show_default="detected")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the pipeline if there is one.")] = False,
+) -> None:
+    """Write a first pipeline, .dynwf/ci.py, for a Python, Node, Rust or Go project."""
+    from ci_service.cli.init.writing import write_pipeline
+
+    say(write_pipeline(folder, language, force=force))
