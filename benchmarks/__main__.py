@@ -4,13 +4,14 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import burst, ci_scenarios, engine_scenarios, heavy_scenarios, reports
+from benchmarks import burst, ci_scenarios, engine_scenarios, heavy_scenarios, pages, reports
 from benchmarks.bench import Scenario, report
 
 DEFAULT_ROUNDS: dict[Scenario, int] = {
     **dict.fromkeys((ci_scenarios.builds, ci_scenarios.parking, ci_scenarios.deploys, ci_scenarios.reads), 20),
     burst.burst: 3,
     reports.requests: 1,
+    **dict.fromkeys((pages.pages, pages.browser), 5),
     **dict.fromkeys((engine_scenarios.steps, engine_scenarios.tenants, engine_scenarios.throughput), 3),
     **dict.fromkeys((engine_scenarios.scale, engine_scenarios.waking), 3),
     **dict.fromkeys((heavy_scenarios.cache, heavy_scenarios.pnpm, heavy_scenarios.forks), 3),
