@@ -14,7 +14,7 @@ from ci_service.engine.runs import SUMMARY
 from ci_service.engine.tables import Status, runs
 from ci_service.errors import Invalid
 
-_FEW = 10_000
+_MANY = 10_000
 _ONE = sa.select(builds, repos).join(repos).where(builds.c.run_id == sa.bindparam("run"))
 _UPDATE = builds.update().where(builds.c.run_id == sa.bindparam("run"))
 _LIST = sa.select(
@@ -105,12 +105,12 @@ def summaries(
 def _newest(tx: Transaction, build_ids: sa.Select[Any], run_ids: sa.Select[Any] | None, limit: int) -> Sequence[str]:
     """The ids that both queries give. Sorting ids alone, with no join, lets the database stop early in an index."""
 
-    def is_short(query: sa.Select[Any]) -> bool:
-        return tx.execute(query.offset(_FEW).limit(1)).first() is None
+    def size(query: sa.Select[Any]) -> int:
+        return tx.execute(sa.select(sa.func.count()).select_from(query.limit(_MANY).subquery())).scalar_one()
 
     if run_ids is None:
         query = build_ids
-    elif is_short(run_ids):
+    elif size(run_ids) < size(build_ids):  # The shorter is walked, and the other looked up.
         query = run_ids.where(build_ids.where(builds.c.run_id == runs.c.id).scalar_subquery().is_not(None))
     else:
         query = build_ids.where(run_ids.where(runs.c.id == builds.c.run_id).scalar_subquery().is_not(None))

@@ -29,7 +29,8 @@ def duration(seconds: float) -> str:
 
 def relative(time: float, now: float) -> str:
     for size, unit in ((86400, "day"), (3600, "hour"), (60, "minute")):
-        if count := int(abs(now - time) // size):
+        if abs(now - time) >= size:
+            count = round(abs(now - time) / size)
             amount = f"{count} {unit}{'s' * (count > 1)}"
             return f"in {amount}" if time > now else f"{amount} ago"
     return "in under a minute" if time > now else "just now"
