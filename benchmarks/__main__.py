@@ -4,7 +4,17 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import burst, ci_scenarios, command_line, engine_scenarios, heavy_scenarios, laptop, repo_page, reports
+from benchmarks import (
+    burst,
+    ci_scenarios,
+    command_line,
+    engine_scenarios,
+    heavy_scenarios,
+    laptop,
+    pages,
+    repo_page,
+    reports,
+)
 from benchmarks.bench import Scenario, report
 
 DEFAULT_ROUNDS: dict[Scenario, int] = {
@@ -14,6 +24,7 @@ DEFAULT_ROUNDS: dict[Scenario, int] = {
     command_line.commands: 20,
     laptop.local: 10,
     reports.requests: 1,
+    **dict.fromkeys((pages.pages, pages.browser), 5),
     **dict.fromkeys((engine_scenarios.steps, engine_scenarios.tenants, engine_scenarios.throughput), 3),
     **dict.fromkeys((engine_scenarios.scale, engine_scenarios.waking), 3),
     **dict.fromkeys((heavy_scenarios.cache, heavy_scenarios.pnpm, heavy_scenarios.forks), 3),
