@@ -13,12 +13,19 @@ from ci_service.database import Transaction
 
 _MOST_FAILURES = 2000
 
-_FAILURES = (
-    sa.select(reports.c.run_id, *results.c["suite", "classname", "name"], FLAKY.label("flaky"))
+# The ids alone, which the index of failures covers. Asked for more, SQLite may read every test that passed.
+_IDS = (
+    sa.select(results.c.id)
     .join_from(reports, results)
     .where(reports.c.run_id.in_(sa.bindparam("runs", expanding=True)), reports.c.complete, HAS_FAILED)
     .order_by(reports.c.run_id.desc())
     .limit(_MOST_FAILURES)
+    .correlate(None)
+)
+_FAILURES = (
+    sa.select(reports.c.run_id, *results.c["suite", "classname", "name"], FLAKY.label("flaky"))
+    .join_from(reports, results)
+    .where(results.c.id.in_(_IDS))
     .subquery()
 )
 _TEST, _RUNS = _FAILURES.c["suite", "classname", "name"], sa.func.count(_FAILURES.c.run_id.distinct()).label("runs")
