@@ -62,7 +62,9 @@ class TestResultRow(SQLModel, table=True):
     __tablename__ = "test_results"
     __table_args__ = (
         sa.Index("test_results_by_identity", "identity", "status"),
-        sa.Index("test_results_failed", "report_id", sqlite_where=HAS_FAILED, postgresql_where=HAS_FAILED),
+        sa.Index(
+            "test_results_failed", "report_id", "status", "rerun", sqlite_where=HAS_FAILED, postgresql_where=HAS_FAILED
+        ),
     )
 
     id: int | None = Field(default=None, primary_key=True)
