@@ -1,10 +1,12 @@
 """The list of runs and a run's page, in Chromium."""
 
+import html
 import re
 
 from playwright.sync_api import expect
 
 from tests.support.callers import token
+from tests.support.waiting import wait_for
 
 MARKUP = "<img/src=x/onerror=alert(1)><b>größe"
 
@@ -125,12 +127,12 @@ def test_a_long_log_is_linked_searched_and_scrolled(service, visit):
 def test_a_tenants_run_of_500_steps_fits_a_phone(service, visit):
     run = service.tenant("""
         for n in range(500):
-            await step.do(f"item {n}", lambda: 1 / (499 - n), retries=0)
+            await step.do(f"item {n}", lambda: 1 / (499 - n), retries=Retry(1, delay=0))
     """).start()
     run.error()
     page = visit(service, f"/runs/{run.id}", viewport={"width": 360, "height": 800})
     expect(page.locator(".step")).to_have_count(500)
-    expect(page.locator("#step-name")).to_have_text("item 499")
+    expect(page.locator("#step-name")).to_have_text(re.compile("item 499.*2 attempts"))
     expect(page.locator(".step").last).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
 
@@ -161,3 +163,20 @@ def test_the_list_is_filtered_and_a_scoped_viewer_sees_only_its_repos(service, v
     assert listed(branch="fix/#12") == listed(branch="refs/heads/fix/#12", status="errored") == [failed.id]
     assert listed(branch="main", status="errored") == listed(branch="main", cursor=passed.id) == []
     assert failed.id in service.http.get("/", params={"branch": "fix/#12"}).text
+
+
+def test_the_list_and_the_inbox_are_paged(service):
+    tenant = service.tenant('await step.wait_for_event("release", type="approval")')
+    ids = [tenant.start().id for _ in range(51)]
+    wait_for(lambda: len(tenant.runs(status="waiting", limit=100)) == 51)
+
+    def walk(path):
+        pages = []
+        while path:
+            pages.append(service.http.get(path).raise_for_status().text)
+            path = (older := re.search(r'rel="next" href="(.*?)"', pages[-1])) and html.unescape(older[1])
+        assert len(pages) > 1
+        return [id for id in re.findall(r'href="/runs/(\w+)"', "".join(pages)) if id in ids]
+
+    assert walk(f"/?tenant={tenant.id}") == walk("/inbox") == ids[::-1]
+    service.http.delete(tenant.api).raise_for_status()

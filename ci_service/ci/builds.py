@@ -106,7 +106,7 @@ def _newest(tx: Transaction, build_ids: sa.Select[Any], run_ids: sa.Select[Any] 
     """The ids that both queries give. Sorting ids alone, with no join, lets the database stop early in an index."""
 
     def size(query: sa.Select[Any]) -> int:
-        return tx.execute(sa.select(sa.func.count()).select_from(query.limit(_MANY).subquery())).scalar_one()
+        return int(tx.execute(sa.select(sa.func.count()).select_from(query.limit(_MANY).subquery())).scalar_one())
 
     if run_ids is None:
         query = build_ids
