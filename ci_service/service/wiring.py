@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import httpx
 
 from ci_service.access.control import AccessControl
+from ci_service.ci.badges import Badges
 from ci_service.clock import Clock
 from ci_service.dynamic import LoadContext, Runner, create_dynamic_workflow_entrypoint
 from ci_service.intake.parts import Intake
@@ -24,6 +25,7 @@ class Service(CiParts):
     intake: Intake
     tenants: Registry
     hosting: Hosting
+    badges: Badges
 
 
 @asynccontextmanager
@@ -46,4 +48,12 @@ async def open_service(
         async with ci.platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops):
             token = AdminToken.load(settings)
             access = AccessControl(engine.database, ci.vault, engine.clock, ci.forges, token.digest)
-            yield Service(**vars(ci), admin_token=token, access=access, intake=intake, tenants=tenants, hosting=hosting)
+            yield Service(
+                **vars(ci),
+                admin_token=token,
+                access=access,
+                intake=intake,
+                tenants=tenants,
+                hosting=hosting,
+                badges=Badges(engine.database, ci.vault),
+            )
