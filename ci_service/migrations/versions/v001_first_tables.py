@@ -245,6 +245,7 @@ def upgrade() -> None:
         sa.Column("sha_is_commit", sa.Boolean(), nullable=False),
         sa.Column("default_branch", sa.String(), nullable=False),
         sa.Column("actor", sa.String(), nullable=False),
+        sa.Column("subject", sa.String(), nullable=True),
         sa.Column("before", sa.String(), nullable=True),
         sa.Column("happened_at", sa.Float(), nullable=True),
         sa.Column("base_sha", sa.String(), nullable=True),
@@ -586,3 +587,11 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_test_results_report_id"), "test_results", ["report_id"], unique=False)
     op.create_index("test_results_by_identity", "test_results", ["identity", "status"], unique=False)
+    op.create_index(
+        "test_results_failed",
+        "test_results",
+        ["report_id", "status", "rerun"],
+        unique=False,
+        sqlite_where=sa.text("(test_results.rerun OR test_results.status IN ('failed', 'errored'))"),
+        postgresql_where=sa.text("(test_results.rerun OR test_results.status IN ('failed', 'errored'))"),
+    )
