@@ -92,10 +92,11 @@ async def download_artifact(id: str, path: str, service: TheService, step: str |
         service.engine.runs.state(tx, id)
         return catalogue.file_at(tx, id, path, step)
 
-    blob = service.artifacts.folder(id) / (await service.engine.database.read(read)).blob
+    row = await service.engine.database.read(read)
+    blob, headers = service.artifacts.folder(id) / row.blob, {**_INERT, "Dynwf-Mode": f"{row.mode:03o}"}
     if not blob.exists():
         raise NotFound(f"the bytes of {path!r} are gone from the data folder")
-    return _Download(blob, headers=_INERT, media_type="application/octet-stream", filename=posixpath.basename(path))
+    return _Download(blob, headers=headers, media_type="application/octet-stream", filename=posixpath.basename(path))
 
 
 @router.get("/{id}/tests")

@@ -25,7 +25,10 @@ async def stream(
     request: Request,
     last_event_id: Annotated[int, Header(ge=0, le=_LARGEST_ID)] = 0,
     after: Annotated[int, Query(ge=0, le=_LARGEST_ID)] = 0,
+    latest: bool = False,
 ) -> Response:
+    if latest:
+        after = max(after, await service.engine.feed.latest_start(id))
     pages = service.engine.feed.follow(id, max(last_event_id, after))
     first = await anext(pages)
     if first.is_last and not first.happenings:

@@ -90,6 +90,12 @@ class Feed:
     def note(self, tx: Transaction, run_id: str, text: str) -> None:
         self.append(tx, run_id, [Item(Entry.LOG, None, note(text))])
 
+    async def latest_start(self, run_id: str) -> int:
+        """Where to follow from, to leave out all up to the last end that a retry or a restart came after."""
+        changes = sa.select(logs.c.id, logs.c.data).filter_by(run_id=run_id, kind=Entry.RUN).order_by(logs.c.id)
+        earlier = (await self._database.rows(changes))[:-1]
+        return max((row.id for row in earlier if msgspec.json.decode(row.data)["status"] in ENDED), default=0)
+
     def _notify(self, run_id: str) -> None:
         for follower in self._followers.get(run_id, ()):
             follower.set()
