@@ -165,6 +165,14 @@ def test_a_tenant_is_uploaded_run_and_steered(service, dynwf):
     assert "typed" in dynwf.refusal("tenant", "show", "typed")
 
 
+def test_a_watched_retry_does_not_replay_the_earlier_failure(service, dynwf):
+    run = service.run('await step.run("flop", ws, "exit 1")')
+    run.error()
+    events = list(map(json.loads, dynwf("retry", run.id, "--watch", "--json", code=1).stdout.splitlines()))
+    failures = [event["event"] for event in events[1:] if event.get("status") == "errored"]
+    assert failures == ["step", "run"]
+
+
 def test_artifacts_and_test_results(service, dynwf, folder):
     report = '<testsuite><testcase name="good"/><testcase name="bad"><failure message="1 != 2"/></testcase></testsuite>'
     body = """await step.run("b", ws, "mkdir d; echo hi > 'd/é #1'; chmod +x d/*; ln -s 'é #1' d/l", artifacts=["d/*"], junit="r.xml")"""
@@ -181,6 +189,7 @@ def test_artifacts_and_test_results(service, dynwf, folder):
     (folder / "all/é #1").symlink_to(folder / "mine")
     dynwf("artifacts", "get", run.id, "d/é #1", "--to", folder / "all")
     assert (folder / "all/é #1").read_text() == "hi\n" and (folder / "mine").read_text() == "mine"
+    assert (folder / "all/é #1").stat().st_mode & 0o100
     (folder / "all/d").symlink_to(folder)
     assert "leads outside" in dynwf.refusal("artifacts", "get", run.id, "--step", "b", "--to", folder / "all")
     assert "cannot write" in dynwf.refusal("artifacts", "get", run.id, "--to", folder / "mine")

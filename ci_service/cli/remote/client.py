@@ -25,6 +25,7 @@ class Body:
     """An answer, read as it arrives."""
 
     def __init__(self, response: HTTPResponse, url: str) -> None:
+        self.headers = response.headers
         self._response, self._url, self.status = response, url, response.status
 
     def read(self, size: int = _PIECE) -> bytes:
@@ -84,12 +85,12 @@ class Client:
                 raise self._refusal(response)
             yield Body(response, self.url)
 
-    def follow(self, run_id: str) -> Iterator[tuple[int, str, Any]]:
+    def follow(self, run_id: str, latest: bool = False) -> Iterator[tuple[int, str, Any]]:
         """Each event of the run once, until it has ended, through dropped connections and restarts of the service."""
         after, has_connected, lost_at = 0, False, None
         while True:
             try:
-                with self.open(f"/runs/{run_id}/stream", after=after) as body:
+                with self.open(f"/runs/{run_id}/stream", after=after, latest=(latest and not after) or None) as body:
                     if body.status == 204:
                         return
                     has_connected, lost_at, before = True, None, after

@@ -14,14 +14,19 @@ if TYPE_CHECKING:
 
 
 def follow(
-    client: "Client", id: str, as_json: bool, logs: Literal["all", "failed"] = "failed", step: str | None = None
+    client: "Client",
+    id: str,
+    as_json: bool,
+    logs: Literal["all", "failed"] = "failed",
+    step: str | None = None,
+    latest: bool = False,
 ) -> str | None:
-    """Returns the status with which the run ended."""
+    """Returns the status with which the run ended. `latest` leaves out what came before a retry or a restart."""
     from ci_service.cli.steps_view import StepsView
 
     status, has_step, has_ended, told = None, False, False, set()
     with StepsView(logs, step, spinners=not as_json) as view:
-        for number, kind, data in client.follow(id):
+        for number, kind, data in client.follow(id, latest):
             has_step |= data.get("name") == step
             status = data["status"] if kind == "run" else status
             if as_json:
@@ -53,7 +58,7 @@ def report_run(client: "Client", id: str, answer: Record, text: str, as_json: bo
     """Says what was done to a run, and with `watch` goes on to exit with it."""
     report(answer, as_json, text)
     if watch:
-        raise exit_with_run(follow(client, id, as_json))
+        raise exit_with_run(follow(client, id, as_json, latest=True))
 
 
 def print_log(client: "Client", id: str, step: str | None, as_json: bool) -> None:

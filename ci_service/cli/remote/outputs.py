@@ -44,8 +44,10 @@ def get(
             written = unpack(body, folder)
     else:
         route, written = "/".join([route, *map(segment, path.split("/"))]), [folder / path.rpartition("/")[2]]
-        with client.open(route, step=step) as body, replacing(written[0], 0o666) as file:
-            file.writelines(body)
+        with client.open(route, step=step) as body:
+            mode = int(body.headers.get("Dynwf-Mode", "666"), 8) & 0o777 | 0o600
+            with replacing(written[0], mode) as file:
+                file.writelines(body)
     if not written:
         raise NotFound("the run has no artifacts")
     report(list(map(str, written)), as_json, "\n".join(one_line(str(each)) for each in written))
