@@ -90,6 +90,7 @@ def test_it_asks_before_a_deploy_and_stores_no_secret(folder):
     options = {"env": {"SET": "from-the-shell", "OTHER": "x"}}
     printed = laptop.dynwf("run", "--send", "go", input="y\n", **options)
     assert "2 to add" in printed and "| 12 14 *** unset\n" in printed
+    assert "It really runs. [y/N] \n" in printed and "waiting" not in printed.partition("[y/N]")[2].partition("|")[0]
     assert "pass --approve" in laptop.dynwf("run", "--send", "go={}", code=1, **options)
     laptop.write({".env": ""})
     assert "the secret FILED is not set" in laptop.dynwf("run", "--send", "go", "--approve", code=1, **options)
@@ -190,3 +191,35 @@ def test_a_mistake_on_a_path_that_no_run_has_taken_is_found(line, words):
 def test_no_mistake_is_found_in_the_examples():
     fixtures = [path.read_text() for path in ROOT.glob("repo_fixtures/*/.dynwf/*.py")]
     assert fixtures and not [m for source in (*PIPELINES, *fixtures) for m in find_mistakes("ci.py", source.encode())]
+
+
+def test_a_file_and_a_folder_can_change_places_and_a_staged_secret_stays_out(folder):
+    body = """await step.run("look", ws, "echo $(cat file/inner folder linked/inner .env) $(ls)")"""
+    laptop = Laptop(folder, body, {"file": "", "folder/inner": "", "linked/inner": "", ".env": "KEY=example"})
+    laptop.commit()
+    laptop.git("rm", "-r", "file", "folder", "linked")
+    laptop.git("reset")
+    laptop.write({"file/inner": "1 ", "folder": "2 ", ".env": "KEY=real", "keys": "OTHER=real"})
+    (laptop.root / "linked").symlink_to("file")
+    laptop.git("add", ".env", "keys")
+    assert "| 1 2 1 KEY=example file folder linked\n" in laptop.dynwf("run", "--env-file", "keys")
+    (laptop.root / ".env").write_bytes("KEY=größe".encode("utf-16"))
+    assert ".env cannot be read: it is not UTF-8" in laptop.dynwf("run", code=1)
+
+
+def test_every_push_has_changed_everything_and_a_manual_run_takes_inputs(folder):
+    laptop = Laptop(folder, "pass")
+    body = 'print(change.trigger, change.default_branch, change.changed("src"), change.inputs)'
+    laptop.write({".dynwf/ci.py": pipeline(body, "inputs = {'count': 1}")})
+    laptop.commit()
+    for _ in range(2):
+        assert "push main True" in laptop.dynwf("run")
+    assert "manual main True {'count': 3}" in laptop.dynwf("run", "-i", "count=3")
+    assert "takes no --input" in laptop.dynwf("run", "--event", "push", "-i", "count=3", code=2)
+
+
+@pytest.mark.parametrize(
+    "line", ['return [step.strip() for step in ("a ", "b")]', "def build_images(): pass\nbuild_images()"]
+)
+def test_a_name_that_only_looks_like_the_sdks_is_no_mistake(line):
+    assert not find_mistakes("ci.py", pipeline(line).encode())

@@ -39,6 +39,7 @@ class StepsView:
         self._spinners: dict[int, Spinner] = {}
         self._last: dict[int | None, str] = {}
         self._width = 10
+        self._held: list[str] | None = None
         self.status: str | None = None
         """The run's, as last told."""
 
@@ -53,11 +54,15 @@ class StepsView:
 
     @contextmanager
     def paused(self) -> Iterator[None]:
-        """Leaves the terminal to a prompt."""
+        """Leaves the terminal to a prompt. What happens meanwhile is shown afterwards."""
         self._stop()
+        held: list[str] = []
+        self._held = held
         try:
             yield
         finally:
+            self._held = None
+            self._print(held)
             self._start()
 
     def show(self, kind: str, data: Record) -> None:
@@ -128,6 +133,8 @@ class StepsView:
         return [label + line for line in lines]
 
     def _print(self, lines: list[str]) -> None:
+        if self._held is not None:
+            return self._held.extend(lines)
         if not lines:
             return
         text = "\n".join(lines) + "\n"

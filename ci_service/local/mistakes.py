@@ -18,7 +18,8 @@ _OPTIONS = {
     "step.run": RunOptions.__annotations__,
     "run_in_sandbox": CommandOptions.__annotations__,
 }
-_EFFECTS = ("run_in_sandbox", "read_file", "build_image", "self.env.")
+_EFFECTS = ("run_in_sandbox", "read_file", "build_image")
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _FATAL = (messages.UndefinedName, messages.UndefinedLocal)
 
 
@@ -35,10 +36,13 @@ def find_mistakes(file: str, source: bytes) -> list[Mistake]:
         return [Mistake(file, getattr(error, "lineno", None) or 1, f"SyntaxError: {getattr(error, 'msg', error)}")]
     names = checker.Checker(tree, file).messages
     found = [(item.lineno, item.message % item.message_args) for item in names if isinstance(item, _FATAL)]
+    others = set(_with_another_step(tree))
     for node in ast.walk(tree):
+        if node in others and _called(node.value if isinstance(node, ast.Expr) else node).startswith("step."):
+            continue
         if isinstance(node, ast.Call):
             found += _in_call(node)
-        elif isinstance(node, ast.Expr) and (name := _called(node.value)).startswith(("step.", *_EFFECTS)):
+        elif isinstance(node, ast.Expr) and (_is_effect(name := _called(node.value)) or name.startswith("step.")):
             found.append((node.lineno, f"{name}() is never awaited"))
         elif isinstance(node, ast.AsyncFunctionDef) and [arg.arg for arg in node.args.args][::2] == ["self", "step"]:
             found += _outside_steps(node)
@@ -47,6 +51,22 @@ def find_mistakes(file: str, source: bytes) -> list[Mistake]:
 
 def _called(node: ast.AST) -> str:
     return ast.unparse(node.func).removeprefix("dynwf.") if isinstance(node, ast.Call) else ""
+
+
+def _is_effect(name: str) -> bool:
+    return name in _EFFECTS or name.startswith("self.env.")
+
+
+def _with_another_step(scope: ast.AST) -> Iterator[ast.AST]:
+    """All that is in a scope which assigns to the name `step`, as `for step in plan` does."""
+    own = list(ast.iter_child_nodes(scope))
+    for node in own:
+        if isinstance(node, _SCOPES):
+            yield from _with_another_step(node)
+        else:
+            own.extend(ast.iter_child_nodes(node))
+    if any(isinstance(node, ast.Name) and node.id == "step" and isinstance(node.ctx, ast.Store) for node in own):
+        yield from own
 
 
 def _in_call(call: ast.Call) -> Iterator[tuple[int, str]]:
@@ -84,7 +104,7 @@ def _outside_steps(function: ast.AST) -> Iterator[tuple[int, str]]:
     for node in ast.iter_child_nodes(function):
         if isinstance(node, ast.Lambda | ast.FunctionDef | ast.AsyncFunctionDef):
             continue
-        if (name := _called(node)).startswith(_EFFECTS):
+        if _is_effect(name := _called(node)):
             yield getattr(node, "lineno", 1), f'{name}() is outside a step; write step.do("name", lambda: {name}(...))'
         elif name in ("time.sleep", "asyncio.sleep") and not ast.unparse(node).endswith("(0)"):
             yield getattr(node, "lineno", 1), f"{name}() is outside a step; use step.sleep"

@@ -13,6 +13,7 @@ from ci_service.ci.approvals import Request, open_requests
 from ci_service.ci.environments.tables import deployments
 from ci_service.ci.repo_tables import repos
 from ci_service.ci.repos import Repo, update_repo
+from ci_service.ci.tables import builds
 from ci_service.ci.triggers.tables import pulls
 from ci_service.database import Transaction
 from ci_service.dynamic import LoadContext, Runner, create_dynamic_workflow_entrypoint
@@ -37,12 +38,20 @@ class LocalRunner:
         """Set it to kill the commands that are being given their grace."""
         ci.engine.feed.listen_to_waits(lambda tx, run_id: tx.on_commit(self._may_ask.set))
 
-    async def start(self, snapshot: Snapshot, event: str) -> str:
-        def add(tx: Transaction) -> str:
+    async def start(self, snapshot: Snapshot, event: str, inputs: dict[str, str]) -> str:
+        def prepare(tx: Transaction) -> Repo:
             for table in (pulls, deployments):  # What an earlier try did must not decide this one.
                 tx.execute(table.delete())
-            return self.ci.triggers.start(tx, self._repo(tx, snapshot), Build(_change(snapshot, event), key=""))
+            # Nor is it a push that `changed()` could count from.
+            tx.execute(builds.update().filter_by(trigger="push").values(trigger="manual"))
+            return self._repo(tx, snapshot)
 
+        def add(tx: Transaction) -> str:
+            return self.ci.triggers.start(tx, prepare(tx), Build(_change(snapshot, event), key=""))
+
+        if event == "manual":
+            repo = await self._engine.database.write(prepare)
+            return await self.ci.manual_runs.start(repo.name, snapshot.ref, {}, snapshot.actor, inputs)
         return await self._engine.database.write(add)
 
     async def next_request(self) -> tuple[str, Request]:

@@ -10,6 +10,8 @@ import typer
 from ci_service.cli.exits import Misuse
 from ci_service.cli.importing import quick_imports
 from ci_service.cli.output import Json, print_json, say
+from ci_service.cli.remote.arguments import Inputs, read_inputs
+from ci_service.errors import Invalid
 
 app = typer.Typer()
 
@@ -18,13 +20,15 @@ class Event(StrEnum):
     PUSH = "push"
     PULL_REQUEST = "pull_request"
     TAG = "tag"
+    MANUAL = "manual"
 
 
 @app.command()
 def run(
-    event: Annotated[Event, typer.Option(help="What to build it as.")] = Event.PUSH,
+    event: Annotated[Event | None, typer.Option(help="What to build it as.", show_default="push")] = None,
     branch: Annotated[str | None, typer.Option(help="The branch to pretend.", show_default="the current one")] = None,
     tag: Annotated[str | None, typer.Option(help="The tag to pretend. It implies --event tag.")] = None,
+    inputs: Inputs = None,
     approve: Annotated[bool, typer.Option("--approve", help="Approve all that asks.")] = False,
     send: Annotated[list[str] | None, typer.Option(metavar="TYPE[=JSON]", help="Send the run this event.")] = None,
     env_file: Annotated[
@@ -41,7 +45,10 @@ def run(
 
     checkout, events = LocalCheckout.around(Path.cwd()), [_event(text) for text in send or ()]
     checkout.check_has_pipeline()
-    event, env_file = Event.TAG if tag else event, env_file.resolve() if env_file else checkout.root / ".env"
+    event = event or (Event.MANUAL if inputs else Event.TAG if tag else Event.PUSH)
+    if (inputs and event != Event.MANUAL) or (tag and event not in (Event.TAG, Event.MANUAL)):
+        raise Misuse(f"--event {event} takes no {'--input' if inputs else '--tag'}")
+    texts, env_file = read_inputs(inputs), _real(env_file) if env_file else checkout.root / ".env"
     with one_at_a_time(checkout), ThreadPoolExecutor(1) as beside:
         snapshot = beside.submit(take_snapshot, checkout, event, branch, tag, env_file)
         with quick_imports():
@@ -49,10 +56,18 @@ def run(
             from dotenv import dotenv_values
 
             from ci_service.cli.local.run import Wishes, run_locally
-        from_file = dotenv_values(env_file, interpolate=False, encoding="utf-8-sig")
+        try:
+            from_file = dotenv_values(env_file, interpolate=False, encoding="utf-8-sig")
+        except (OSError, UnicodeDecodeError) as error:
+            raise Invalid(f"{env_file} cannot be read: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
         secrets = {name: value or "" for name, value in from_file.items()} | dict(os.environ)
-        wishes = Wishes(event, approve, events, logs, as_json)
+        wishes = Wishes(event, texts, approve, events, logs, as_json)
         raise typer.Exit(uvloop.run(run_locally(checkout.data, snapshot.result(), secrets, wishes)))
+
+
+def _real(path: Path) -> Path:
+    """A pipe, as from `<(command)`, has no name but the one given."""
+    return path.resolve() if path.is_file() else path
 
 
 def _event(text: str) -> tuple[str, Any]:

@@ -4,6 +4,7 @@ import asyncio
 import json
 import signal
 import sys
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -22,11 +23,13 @@ from ci_service.local.runner import LocalRunner, open_runner
 from ci_service.local.snapshot import Snapshot
 
 _INTERRUPTED = 130
+_Waits = defaultdict[str, asyncio.Event]
 
 
 @dataclass(frozen=True)
 class Wishes:
     event: str
+    inputs: dict[str, str]
     approve: bool
     events: Sequence[tuple[str, Any]]
     all_logs: bool
@@ -46,17 +49,17 @@ async def run_locally(data: Path, snapshot: Snapshot, secrets: Mapping[str, str]
 
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, interrupt)
-        run_id = await runner.start(snapshot, wishes.event)
+        run_id = await runner.start(snapshot, wishes.event, wishes.inputs)
         for type, payload in wishes.events:
             await runner.ci.engine.events.send(run_id, type, payload, snapshot.actor)
         with ExitStack() as stack:
             view = StepsView("all" if wishes.all_logs else "failed")
             if not wishes.as_json:
                 stack.enter_context(view)
-            answering = _answer(runner, view, Actor(snapshot.actor), wishes)
-            tasks = list(
-                map(asyncio.ensure_future, (_show(runner, run_id, view, wishes), answering, interrupted.wait()))
-            )
+            shown_waiting: _Waits = defaultdict(asyncio.Event)
+            showing = _show(runner, run_id, view, shown_waiting, wishes)
+            answering = _answer(runner, run_id, view, shown_waiting, Actor(snapshot.actor), wishes)
+            tasks = list(map(asyncio.ensure_future, (showing, answering, interrupted.wait())))
             done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
             for task in pending:
                 task.cancel()
@@ -67,21 +70,28 @@ async def run_locally(data: Path, snapshot: Snapshot, secrets: Mapping[str, str]
         return await _conclude(runner, run_id)
 
 
-async def _show(runner: LocalRunner, run_id: str, view: StepsView, wishes: Wishes) -> None:
+async def _show(runner: LocalRunner, run_id: str, view: StepsView, shown_waiting: _Waits, wishes: Wishes) -> None:
     async for page in runner.ci.engine.feed.follow(run_id):
         for happening in page.happenings:
+            data = json.loads(happening.json)
             if wishes.as_json:
-                print_json({"event": happening.kind, **json.loads(happening.json)})
+                print_json({"event": happening.kind, **data})
             else:
-                view.show(happening.kind, json.loads(happening.json))
+                view.show(happening.kind, data)
+            if happening.kind == "step" and data["status"] == Status.WAITING:
+                shown_waiting[data["name"]].set()
 
 
-async def _answer(runner: LocalRunner, view: StepsView, actor: Actor, wishes: Wishes) -> None:
+async def _answer(
+    runner: LocalRunner, shown_run: str, view: StepsView, shown_waiting: _Waits, actor: Actor, wishes: Wishes
+) -> None:
     while True:
         run_id, request = await runner.next_request()
         if wishes.approve:
             verdict, comment = Verdict.APPROVED, "--approve"
         else:
+            if run_id == shown_run:  # The logs that lead up to a question belong above it.
+                await shown_waiting[request.step].wait()
             with ExitStack() as stack:
                 if not wishes.as_json:
                     stack.enter_context(view.paused())

@@ -27,6 +27,10 @@ RunId = Annotated[
 Step = Annotated[str | None, typer.Option(metavar="NAME", help="Only this step.")]
 Limit = Annotated[int, typer.Option("--limit", "-n", min=1, help="The most to list.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")]
+Inputs = Annotated[
+    list[str] | None,
+    typer.Option("--input", "-i", metavar="NAME=VALUE", help="An input of a manual run. May be repeated."),
+]
 Watch = Annotated[bool, typer.Option("--watch", "-w", help="Follow the run, and exit with it.")]
 
 
@@ -101,6 +105,12 @@ def read_secret(what: str, path: Path | None = None) -> str:
     if not (line := text.rstrip("\r\n")):
         raise Misuse(f"the {what.lower()} is empty")
     return text if "\n" in line else line
+
+
+def read_inputs(inputs: list[str] | None) -> dict[str, str]:
+    if odd := [each for each in inputs or () if "=" not in each]:
+        raise Misuse(f"an input is NAME=VALUE, not {odd[0]!r}")
+    return dict(each.split("=", 1) for each in inputs or ())
 
 
 def read_json(text: str | None, what: str) -> Any:

@@ -4,9 +4,8 @@ from typing import Annotated
 
 import typer
 
-from ci_service.cli.exits import Misuse
 from ci_service.cli.output import Json, report
-from ci_service.cli.remote.arguments import Repo, RunId, Watch, read_json, repo_path, run_id
+from ci_service.cli.remote.arguments import Inputs, Repo, RunId, Watch, read_inputs, read_json, repo_path, run_id
 from ci_service.cli.remote.following import report_run
 from ci_service.cli.remote.logins import connect
 
@@ -16,17 +15,13 @@ commands = typer.Typer()
 @commands.command()
 def trigger(
     ref: Annotated[str | None, typer.Option(help="A branch or tag.", show_default="the default branch")] = None,
-    inputs: Annotated[
-        list[str] | None, typer.Option("--input", "-i", metavar="NAME=VALUE", help="An input. May be repeated.")
-    ] = None,
+    inputs: Inputs = None,
     repo: Repo = None,
     watch: Watch = False,
     as_json: Json = False,
 ) -> None:
     """Start a run of a repo, and print its id."""
-    if odd := [each for each in inputs or () if "=" not in each]:
-        raise Misuse(f"an input is NAME=VALUE, not {odd[0]!r}")
-    client, texts = connect(), dict(each.split("=", 1) for each in inputs or ())
+    texts, client = read_inputs(inputs), connect()
     started = client.send("POST", f"{repo_path(repo)}/runs", {"ref": ref, "text_inputs": texts})
     report_run(client, started["id"], started, started["id"], as_json, watch)
 
