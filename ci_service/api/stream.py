@@ -31,6 +31,7 @@ async def stream(
     request: Request,
     last_event_id: Annotated[int, Header(ge=0, le=_LARGEST_ID)] = 0,
     after: Annotated[int, Query(ge=0, le=_LARGEST_ID)] = 0,
+    latest: bool = False,
 ) -> Response:
     """It tells the run from its start, and ends when the run has. To resume, send the last event's id.
 
@@ -38,6 +39,8 @@ async def stream(
     `error`, `cached`, `allowed_failure` and `duration`. A `log` event has `text`, and the `number` and `name` of its
     step, or null.
     """
+    if latest:
+        after = max(after, await service.engine.feed.latest_start(id))
     pages = service.engine.feed.follow(id, max(last_event_id, after))
     first = await anext(pages)
     if first.is_last and not first.happenings:
