@@ -2,6 +2,7 @@
 
 from playwright.sync_api import expect
 
+from ci_service.web.markdown import to_html
 from tests.support.callers import token
 
 DEPLOYS = 'await step.run("deploy", ws, "true", environment="production")'
@@ -49,3 +50,11 @@ def test_an_answer_is_for_the_request_that_was_shown(service, visit):
     page.get_by_role("button", name="Approve").click()
     waits.output()
     assert "rejected" in fork.log()
+
+
+def test_a_small_plan_cannot_make_a_huge_page():
+    references = "[a]: /" + "x" * 8000 + "\n\n" + "[a] " * 2000
+    short_rows = "|a" * 200 + "\n" + "|-" * 200 + "\n" + "x\n" * 200
+    for plan in (references, short_rows, short_rows.replace("\n", "\r")):
+        assert len(to_html(plan)) < 2 * len(plan)
+    assert to_html("|a|b|\n|-|-|\n" + "|1|2|\n" * 1500 + "|3").count("<td>") == 3002
