@@ -20,6 +20,7 @@ _UPDATE = builds.update().where(builds.c.run_id == sa.bindparam("run"))
 _LIST = sa.select(
     *SUMMARY,
     repos.c.name.label("repo"),
+    repos.c.clone_url,
     *builds.c["repo_id", "trigger", "ref", "sha", "subject", "actor", "skip_reason", "parent"],
     builds.c.skip_reason.is_not(None).label("skipped"),
 ).select_from(runs.outerjoin(builds).outerjoin(repos))

@@ -18,6 +18,9 @@ _OPEN = (
     .order_by(deployments.c.id)
 )
 _DEPLOYED = sa.select(deployments).filter_by(state=State.DEPLOYED).order_by(deployments.c.started_at.desc()).limit(1)
+_BEGUN = sa.select(*deployments.c["environment", "verdicts"]).where(
+    deployments.c.run_id == sa.bindparam("run"), deployments.c.started_at.is_not(None)
+)
 _CUT_SHORT = {State.WAITING: State.CANCELLED, State.APPROVED: State.CANCELLED, State.DEPLOYING: State.FAILED}
 
 
@@ -28,6 +31,12 @@ def open_deployments(tx: Transaction, run_id: str) -> dict[str, sa.Row[Any]]:
 def deployed(tx: Transaction, repo_id: int, environment: str) -> sa.Row[Any] | None:
     """The last that went well and was not rolled back."""
     return tx.execute(_DEPLOYED.filter_by(repo_id=repo_id, environment=environment)).first()
+
+
+def approval_times(tx: Transaction, run_id: str) -> list[tuple[str, float]]:
+    """Each environment that people let the run into, and when the last of them answered."""
+    rows = tx.execute(_BEGUN, {"run": run_id})
+    return [(row.environment, row.verdicts[-1]["at"]) for row in rows if row.verdicts]
 
 
 def current_at(tx: Transaction, like: sa.Row[Any], time: float | None) -> sa.Row[Any] | None:
