@@ -7,6 +7,7 @@ from typing import Annotated, Any
 from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
+from ci_service.api.event_streams import EventStream
 from ci_service.api.models import TheService, content
 from ci_service.api.permits import on_run
 from ci_service.engine.feed import Happening
@@ -14,7 +15,6 @@ from ci_service.errors import Refusal
 
 router = APIRouter(prefix="/api/v1/runs", tags=["runs"], dependencies=[on_run()])
 
-STREAM_HEADERS = {"Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _LARGEST_ID = 2**63 - 1
 _ANSWERS: dict[int | str, dict[str, Any]] = {
     200: content("text/event-stream"),
@@ -52,7 +52,7 @@ async def stream(
                     await request.state.check_again()
                     yield _as_events(page.happenings)
 
-    return StreamingResponse(events(), media_type="text/event-stream", headers=STREAM_HEADERS)
+    return EventStream(request, events())
 
 
 def _as_events(happenings: list[Happening]) -> bytes:

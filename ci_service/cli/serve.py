@@ -7,13 +7,12 @@ import signal
 import socket
 import sys
 
-import uvicorn
 import uvloop
 
 from ci_service.errors import SetupError
 from ci_service.service.wiring import open_service
 from ci_service.settings import Settings
-from ci_service.web.app import create_site
+from ci_service.web.server import Server
 
 _DESCRIPTORS = 65536
 
@@ -33,15 +32,7 @@ def run(settings: Settings) -> None:
 
 async def _serve(settings: Settings, listener: socket.socket) -> None:
     async with open_service(settings) as service:
-        config = uvicorn.Config(
-            create_site(service),
-            lifespan="off",
-            ws="none",
-            log_config=None,
-            access_log=False,
-            timeout_graceful_shutdown=5,
-        )
-        server = uvicorn.Server(config)
+        server = Server(service)
         # uvicorn raises the signal again when it has stopped, which would skip the service's own shutdown.
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, server.handle_exit)

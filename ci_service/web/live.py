@@ -7,9 +7,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import StreamingResponse
 
+from ci_service.api.event_streams import EventStream
 from ci_service.api.models import TheService
 from ci_service.api.permits import on_run
-from ci_service.api.stream import STREAM_HEADERS
 from ci_service.engine.log_lines import Part, Window
 from ci_service.engine.tables import Entry
 from ci_service.errors import Refusal
@@ -35,7 +35,7 @@ async def follow_changes(id: str, service: TheService, request: Request) -> Stre
                     yield f"data: {' '.join(kinds)}\n\n"
         yield "data: state log end\n\n"
 
-    return StreamingResponse(events(), media_type="text/event-stream", headers=STREAM_HEADERS)
+    return EventStream(request, events())
 
 
 @router.get("/lines")
