@@ -24,6 +24,7 @@ from ci_service.api import (
     triggers,
     webhooks,
 )
+from ci_service.api.event_streams import EventStreams
 from ci_service.api.guard import Guard
 from ci_service.api.permits import OPEN
 from ci_service.service.wiring import Service
@@ -32,6 +33,7 @@ from ci_service.service.wiring import Service
 def create_app(service: Service) -> FastAPI:
     app = FastAPI(title="dynwf", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
     app.state.service = service
+    app.state.streams = EventStreams()
     app.add_middleware(Guard, service=service, api=app)
     problems.install(app)
     description.install(app)

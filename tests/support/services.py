@@ -12,12 +12,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import httpx
-import uvicorn
 import uvloop
 
 from ci_service.service.wiring import open_service
 from ci_service.settings import Settings
-from ci_service.web.app import create_site
+from ci_service.web.server import Server
 from tests.support import github
 from tests.support.clock import JumpingClock
 from tests.support.projects import Project
@@ -84,8 +83,7 @@ class InThread(_Service):
             try:
                 async with open_service(self.settings, self.clock, self.github.transport) as self.parts:
                     with socket.create_server(("127.0.0.1", self.settings.port)) as listener:
-                        config = uvicorn.Config(create_site(self.parts), lifespan="off", ws="none", log_config=None)
-                        self._server, self._loop = uvicorn.Server(config), asyncio.get_running_loop()
+                        self._server, self._loop = Server(self.parts), asyncio.get_running_loop()
                         started.set_result(listener.getsockname()[1])
                         await self._server.serve([listener])
             except Exception as error:
