@@ -5,6 +5,7 @@ import re
 
 from playwright.sync_api import expect
 
+from ci_service.ci.repo_tables import repos
 from tests.support.callers import token
 from tests.support.waiting import wait_for
 
@@ -180,3 +181,42 @@ def test_the_list_and_the_inbox_are_paged(service):
 
     assert walk(f"/?tenant={tenant.id}") == walk("/inbox") == ids[::-1]
     service.http.delete(tenant.api).raise_for_status()
+
+
+def test_open_streams_let_the_service_stop_and_a_page_outlasts_a_restart(start, visit, caplog):
+    service = start()
+    run = service.project('await step.wait_for_event("start", type="go")').push().parked()
+    page = visit(service, "/inbox").context.new_page()  # Its console, which tells of each failed try, is not watched.
+    page.goto(f"/runs/{run.id}")
+    expect(step_row(page, "start")).to_have_attribute("data-status", "waiting")
+    with service.http.stream("GET", f"{run.api}/stream") as stream:
+        service.stop()
+        assert b"event: step" in stream.read()
+    assert "graceful shutdown exceeded" not in caplog.text
+    service.settings = service.settings.model_copy(update={"port": service.port})
+    service.start()
+    run.send("go")
+    expect(page.locator(".status")).to_have_text("Passed")
+
+
+def test_a_cache_hit_is_tagged_and_an_approved_step_is_timed_without_its_wait(start, visit):
+    service = start()
+    project = service.project("""
+        await step.run("install", ws, "true", inputs=[".dynwf/ci.py"])
+        await step.run("deploy", ws, "true", environment="production")
+    """)
+    project.environment(required_approvals=0)
+    project.push().output()
+    project.environment(required_approvals=1)
+    project.commit()
+    run = project.push().parked()
+    service.clock.skip(7200)
+    run.do("approve").output()
+    moved = repos.update().values(clone_url="https://user:word@forge.test/team/tea.git")
+    service.call(lambda: service.parts.engine.database.write(lambda tx: tx.execute(moved).rowcount))
+    page = visit(service, f"/runs/{run.id}")
+    expect(page.locator(".step", has=page.locator(".tag", has_text="cached"))).to_contain_text("install")
+    expect(page.locator("#step-facts")).to_contain_text("Waited 2h 0m for approval")
+    expect(step_row(page, "deploy").locator(".number")).to_have_text(re.compile(r"^[\d.]+m?s$"))
+    link = page.get_by_role("link", name=project.sha[:7])
+    expect(link).to_have_attribute("href", f"https://forge.test/team/tea/commit/{project.sha}")

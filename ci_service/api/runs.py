@@ -5,6 +5,7 @@ from datetime import datetime
 from types import NoneType
 from typing import Annotated, Any, Literal
 
+import sqlalchemy as sa
 from fastapi import APIRouter, Query
 from fastapi.responses import StreamingResponse
 from pydantic import Field, StrictInt, computed_field
@@ -14,6 +15,7 @@ from ci_service.api.models import Body, Page, Text, TheService, View, content
 from ci_service.api.permits import ANY_CALLER, AuditDetails, TheCaller, on_run
 from ci_service.ci import builds
 from ci_service.ci.approvals import Request, open_requests
+from ci_service.ci.environments.deployments import approval_times
 from ci_service.database import Transaction
 from ci_service.engine.json_values import plain
 from ci_service.engine.tables import ENDED, Status, Verdict
@@ -61,6 +63,7 @@ class StepView(View):
     event_type: str | None
     environment: str | None
     started_at: datetime
+    approved_at: datetime | None = Field(description="When its wait for its environment's approvers ended.")
     finished_at: datetime | None
     wake_at: datetime | None
 
@@ -125,12 +128,22 @@ async def list_runs(
     return Page(items=items, next=items[-1].id if len(rows) > limit else None)
 
 
+def _approved_at(step: sa.Row[Any], approvals: list[tuple[str, float]]) -> Any:
+    own = (at for environment, at in approvals if environment == step.environment)
+    return next((at for at in own if step.started_at <= at <= (step.finished_at or at)), None)
+
+
 @router.get("/{id}", summary="Get a run, with its steps")
 async def get_run(id: str, service: TheService) -> RunView:
     def read(tx: Transaction) -> RunView:
         stored = service.engine.runs.state(tx, id)
+        approvals = approval_times(tx, id)
         steps = [
-            StepView(**step._asdict(), error=json.loads(step.failure)["message"] if step.failure else None)
+            StepView(
+                **step._asdict(),
+                error=json.loads(step.failure)["message"] if step.failure else None,
+                approved_at=_approved_at(step, approvals),
+            )
             for step in service.engine.runs.steps(tx, id)
         ]
         requests = [] if stored.status in ENDED else open_requests(tx, id, service.engine.clock.now())

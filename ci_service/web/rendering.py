@@ -36,6 +36,7 @@ class Renderer:
         )
         self._templates.globals.update(static=assets.url, now=clock.now, status_words=wording.STATUS_WORDS)
         self._templates.filters.update(
+            commit_url=wording.commit_url,
             duration=wording.duration,
             iso=wording.iso,
             pretty=partial(json.dumps, indent=2, ensure_ascii=False),

@@ -40,6 +40,12 @@ def iso(time: float) -> str:
     return datetime.fromtimestamp(time, UTC).isoformat(timespec="seconds")
 
 
+def commit_url(clone_url: str, sha: str) -> str | None:
+    """Only an address for HTTP says where the forge's pages are."""
+    found = re.fullmatch(r"(https?://)(?:[^/]*@)?([^/@?#]+/[^?#]+?)(?:\.git)?/?", clone_url)
+    return f"{found[1]}{found[2]}/commit/{sha}" if found else None
+
+
 def ref_name(ref: str) -> str:
     if pull := re.fullmatch(r"refs/pull/(\d+)/\w+", ref):
         return f"#{pull[1]}"

@@ -63,6 +63,7 @@ function facts(step) {
   const awaited = step.kind === "wait" ? `Waits for the event “${step.event_type}” until` : step.kind === "do" ? "Waits until" : "Sleeps until";
   return [
     links.length && element("p", { class: "muted" }, links, before.length > MOST_LINKS && ` and ${before.length - MOST_LINKS} more`),
+    step.approved_at && element("p", { class: "muted" }, `Waited ${duration((Date.parse(step.approved_at) - Date.parse(step.started_at)) / 1000)} for approval`),
     until && element("p", { class: "muted" }, `${awaited} ${until}`),
     step.conflicts.length && element("p", { class: "muted" }, `The steps before it changed these differently: ${step.conflicts.join(", ")}`),
     step.error && element("p", { class: "fault mono" }, step.error.split("\n")[0]),

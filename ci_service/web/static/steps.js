@@ -121,7 +121,7 @@ export class StepList {
   #draw() {
     const spans = new Map(
       this.#steps.map((step, at) => {
-        const start = Date.parse(step.started_at);
+        const start = Date.parse(step.approved_at ?? step.started_at);
         const end = Math.max(step.finished_at ? Date.parse(step.finished_at) : Date.now(), start);
         return [step.number, { start, end, y: at + 0.5, works: step.kind === "do" && !step.environment }];
       }),
