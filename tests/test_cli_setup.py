@@ -58,7 +58,7 @@ def test_each_fault_is_one_line_with_its_exit_code(service, dynwf):
     assert "OWNER/NAME" in dynwf.refusal("repo", "remove", "a/b/secrets/KEY", code=2)
 
     project = service.project()
-    token = dynwf("token", "create", "onlooker", "-R", project.name, "--expires-in", "2 days").stdout.strip()
+    token = dynwf("token", "create", "onlooker", "-R", project.name, "--expires-in", "90 years").stdout.strip()
     assert "needs the role operator" in dynwf.refusal("trigger", "-R", project.name, code=4, DYNWF_TOKEN=token)
     assert f"{project.name} (viewer)" in dynwf("whoami", DYNWF_TOKEN=token).stdout
     assert re.search(rf"onlooker +viewer +{project.name} +admin +\d", dynwf("token", "list").stdout)

@@ -54,11 +54,14 @@ def test_failed_tests_are_annotated_once_though_answers_are_lost(service):
     _check(run, "in_progress")
     run.send("go").error()
     check = _check(run, "failure", hurry=1)
-    wait_for(
-        lambda: (
-            service.clock.skip(1) or [r.method for r in service.github.requests_about(project.name)].count("GET") == 2
+
+    def lookups():
+        service.clock.skip(1)
+        return sum(
+            r.method == "GET" and "check-runs" in r.url.path for r in service.github.requests_about(project.name)
         )
-    )
+
+    wait_for(lambda: lookups() == 2)
     assert service.github.checks_of(run.id) == [check]
     assert (check["name"], check["head_sha"], _buttons(check)) == ("dynwf", project.sha, ["retry"])
     assert check["details_url"].endswith(run.id) and r"| a\|b \[x\](y) | ❌ failed |" in check["output"]["summary"]
