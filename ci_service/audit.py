@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from ci_service.database import Transaction, tables_of
+from ci_service.database import BIG_ID, Transaction, tables_of
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class AuditRow(SQLModel, table=True):
         {"sqlite_autoincrement": True},
     )
 
-    id: int | None = Field(default=None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     at: float
     actor: str
     action: str

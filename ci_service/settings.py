@@ -11,6 +11,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     HttpUrl,
+    NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
     SecretStr,
@@ -21,10 +22,18 @@ from pydantic_settings import BaseSettings, NoDecode, SettingsConfigDict
 from ci_service.errors import SetupError
 
 MIB = 1024 * 1024
+LABEL = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,59}"
 
 
 def _split(value: object) -> object:
     return [item.strip() for item in value.split(",") if item.strip()] if isinstance(value, str) else value
+
+
+def _postgresql(url: SecretStr) -> SecretStr:
+    scheme, _, rest = url.get_secret_value().strip().partition("://")
+    if scheme.partition("+")[0] not in ("postgresql", "postgres"):
+        raise ValueError("it must begin with postgresql://; leave it out for SQLite")
+    return SecretStr(f"postgresql://{rest}")
 
 
 _Url = Annotated[str, AfterValidator(lambda url: str(HttpUrl(url)).rstrip("/"))]
@@ -46,6 +55,14 @@ class Settings(BaseSettings):
     github_accounts: Annotated[list[str], NoDecode, BeforeValidator(_split)] = []
     gitea_url: _Url | None = None
     gitea_token: SecretStr | None = None
+
+    database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
+    blob_url: str | None = None
+    worker: bool = True
+    worker_name: str | None = None
+    labels: Annotated[list[Annotated[str, Field(pattern=f"^{LABEL}$")]], NoDecode, BeforeValidator(_split)] = []
+    takeover_seconds: float = Field(8, ge=1)
+    drain_seconds: NonNegativeFloat = 3600
 
     slots: PositiveInt = max(4, os.cpu_count() or 1)
     isolates: PositiveInt = 64
@@ -70,6 +87,10 @@ class Settings(BaseSettings):
     keep_files_days: PositiveFloat = 7
     isolate_memory_bytes: int = Field(256 * MIB, ge=64 * MIB)
     isolate_cpu_seconds: PositiveFloat = 30
+
+    @property
+    def database(self) -> Path | str:
+        return self.database_url.get_secret_value() if self.database_url else self.data / "dynwf.db"
 
 
 def load_settings(**options: Any) -> Settings:

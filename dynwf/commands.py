@@ -26,6 +26,7 @@ class CommandOptions(TypedDict, total=False):
     grace: Duration
     image: str | Image
     services: Mapping[str, Service]
+    runs_on: str
     cpus: float
     memory: int | str
     inputs: Sequence[str | CommandResult]

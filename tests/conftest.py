@@ -8,6 +8,7 @@ import pytest
 from hypothesis import settings
 
 from ci_service.workspaces.disk import remove_tree
+from tests.support.postgres import Postgres
 from tests.support.services import InProcess, InThread
 from tests.support.users import as_ordinary_user
 
@@ -41,17 +42,61 @@ def folder():
         yield folder
 
 
+def pytest_addoption(parser):
+    parser.addoption("--postgresql", action="store_true", help="Run every test that shares a service on PostgreSQL.")
+
+
+def pytest_generate_tests(metafunc):
+    if "store" in metafunc.fixturenames:
+        if metafunc.config.getoption("postgresql"):
+            metafunc.parametrize("store", ["postgresql"])
+        elif metafunc.definition.get_closest_marker("both_stores"):
+            metafunc.parametrize("store", ["sqlite", "postgresql"])
+
+
+@pytest.fixture
+def store():
+    return "sqlite"
+
+
 @pytest.fixture(scope="session")
-def service():
+def postgres():
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def sqlite_service():
     with disk_folder() as folder, InThread(folder, public_url="https://ci.test") as service:
         yield service
 
 
+@pytest.fixture(scope="session")
+def postgresql_service(postgres):
+    with (
+        disk_folder() as folder,
+        InThread(folder, public_url="https://ci.test", database_url=postgres.new_database()) as service,
+    ):
+        yield service
+
+
 @pytest.fixture
-def start():
+def service(request, store):
+    return request.getfixturevalue(f"{store}_service")
+
+
+@pytest.fixture
+def start(request, store):
     """Starts a service of the test's own."""
+    server = request.getfixturevalue("postgres") if store == "postgresql" else None
+
+    def start(kind=InThread, **options):
+        if server:
+            options["database_url" if kind is InThread else "DYNWF_DATABASE_URL"] = server.new_database()
+        return stack.enter_context(kind(stack.enter_context(disk_folder()), **options))
+
     with ExitStack() as stack:
-        yield lambda kind=InThread, **options: stack.enter_context(kind(stack.enter_context(disk_folder()), **options))
+        yield start
 
 
 @pytest.fixture(scope="session", params=["as this user", "as an ordinary user"][: 2 if os.geteuid() == 0 else 1])

@@ -3,8 +3,12 @@
 import re
 import time
 
+import pytest
+
 from tests.support.services import InProcess
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.both_stores
 
 EXCLUSIVE = """
     async def exclusive():

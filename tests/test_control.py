@@ -1,6 +1,10 @@
 """Pause, resume, terminate, restart, retry and retention."""
 
+import pytest
+
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.both_stores
 
 DAY = 86400
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections import Counter
 
+import pytest
 import uvloop
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -17,6 +18,8 @@ from ci_service.dynamic import (
 )
 from tests.conftest import disk_folder
 from tests.support.tenants import source
+
+pytestmark = pytest.mark.both_stores
 
 INTERPRETER = source("""
     events = []

@@ -39,7 +39,8 @@ def says(service, path):
 
 
 @pytest.fixture(scope="module")
-def busy(service):
+def busy(sqlite_service):
+    service = sqlite_service
     project = service.project(files={"given.xml": REPORT})
     project.commit(BUSY, attributes=f"schedules = {{{MARKUP!r}: '0 3 29 2 *'}}")
     project.environment()

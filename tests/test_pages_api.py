@@ -13,7 +13,8 @@ from tests.support.callers import Client, token
 
 
 @pytest.fixture(scope="module")
-def description(service):
+def description(sqlite_service):
+    service = sqlite_service
     return service.http.get("/api/v1/openapi.json").json()
 
 

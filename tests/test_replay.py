@@ -1,10 +1,13 @@
 """A woken run is where it was."""
 
+import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from tests.support.projects import pipeline
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.both_stores
 
 
 def test_the_clock_and_randomness_repeat_outside_steps_only(service):

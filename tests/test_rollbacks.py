@@ -1,5 +1,9 @@
 """`rollback=`."""
 
+import pytest
+
+pytestmark = pytest.mark.both_stores
+
 SAGA = """
     def undo(result):
         print("undid", result)

@@ -4,6 +4,8 @@ from datetime import datetime
 
 import pytest
 
+pytestmark = pytest.mark.both_stores
+
 
 def test_a_finished_step_never_runs_again(service):
     run = service.run("""

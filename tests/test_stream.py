@@ -2,6 +2,10 @@
 
 import json
 
+import pytest
+
+pytestmark = pytest.mark.both_stores
+
 
 def events(run, last_id=None):
     headers = {} if last_id is None else {"Last-Event-ID": last_id}

@@ -8,6 +8,8 @@ from tests.support.projects import Run
 from tests.support.tenants import source
 from tests.support.waiting import wait_for
 
+pytestmark = pytest.mark.both_stores
+
 TRY = """
     async def attempt():
         try:

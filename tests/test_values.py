@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from dynwf import values
 from dynwf.durations import to_seconds
 
+pytestmark = pytest.mark.both_stores
+
 
 @pytest.mark.parametrize(
     ("duration", "seconds"),

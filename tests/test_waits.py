@@ -5,9 +5,12 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
+import pytest
 
 from tests.support.services import InProcess
 from tests.support.waiting import wait_for
+
+pytestmark = pytest.mark.both_stores
 
 GATED = """
     answer = await step.wait_for_event("approval", type="deploy-approval", timeout="24 hours")

@@ -23,6 +23,7 @@ from ci_service.api import (
     tokens,
     triggers,
     webhooks,
+    workers,
 )
 from ci_service.api.event_streams import EventStreams
 from ci_service.api.guard import Guard
@@ -55,6 +56,7 @@ def create_app(service: Service) -> FastAPI:
         login.router,
         audit_log.router,
         badges.router,
+        workers.router,
         playground.router,
     ):
         app.include_router(router)

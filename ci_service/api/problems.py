@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
 
+import sqlalchemy as sa
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
@@ -54,6 +55,8 @@ def _describe(error: Exception) -> tuple[int, str]:
             return _STATUS.get(type(error), 500), str(error)
         case HTTPException():
             return error.status_code, error.detail
+        case sa.exc.OperationalError():
+            return 503, "the database does not answer; try again"
         case ClientDisconnect():
             return 400, "the request was cut off"
         case RequestValidationError() if error.errors()[0]["type"] == "json_invalid":
@@ -67,5 +70,12 @@ def _describe(error: Exception) -> tuple[int, str]:
 
 
 def install(app: FastAPI) -> None:
-    for kind in (errors.Refusal, HTTPException, ClientDisconnect, RequestValidationError, Exception):
+    for kind in (
+        errors.Refusal,
+        HTTPException,
+        ClientDisconnect,
+        RequestValidationError,
+        sa.exc.OperationalError,
+        Exception,
+    ):
         app.add_exception_handler(kind, explain)

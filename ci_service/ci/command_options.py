@@ -9,7 +9,7 @@ from ci_service.ci.reports.command_tokens import VARIABLE
 from ci_service.ci.reports.token_rules import Permissions
 from ci_service.errors import Invalid
 from ci_service.sandboxes.backend import WORKSPACE, Limits
-from ci_service.settings import MIB, Settings
+from ci_service.settings import LABEL, MIB, Settings
 from dynwf import CommandResult, Image, Service
 
 
@@ -28,6 +28,7 @@ class Options(BaseModel):
     services: dict[Annotated[str, Field(pattern=r"^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$")], Service] = Field(
         {}, max_length=10
     )
+    runs_on: Annotated[str, Field(pattern=f"^{LABEL}$")] | None = None
     cpus: float | None = Field(default=None, gt=0, le=4096)
     memory: Annotated[ByteSize, Field(ge=8 * MIB)] | None = None
     inputs: list[str | CommandResult] | None = None

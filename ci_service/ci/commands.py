@@ -14,6 +14,7 @@ from ci_service.ci.command_options import Options
 from ci_service.ci.command_results import report_failure
 from ci_service.ci.executions import Executions
 from ci_service.ci.outputs.collecting import Outputs
+from ci_service.ci.placement import Placement
 from ci_service.ci.reports.command_tokens import CommandTokens
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.step_files import StepFiles
@@ -50,6 +51,7 @@ class Machine:
     slots: FairSlots
     outputs: Outputs
     tokens: CommandTokens
+    placement: Placement
 
 
 @dataclass
@@ -98,6 +100,7 @@ class Commands:
     async def run(self, attempt: Attempt, ws: Workspace, command: str | list[str], options: Options) -> CommandResult:
         if not command:
             raise Invalid("the command is empty")
+        await self._machine.placement.settle(attempt, self._build, options.runs_on)
         request = Command(command, options.env, options.limits(self._machine.settings), options.cwd, options.network)
         covered = {"env", "cwd", "ok_codes", "secrets", "network", "services", "cache_version", "plain_copy"}
         recipe = repr([command, options.model_dump(include=covered | {"github_token"})])

@@ -7,6 +7,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
+import sqlalchemy as sa
+
 from ci_service.ci.disk_guard import DiskGuard
 from ci_service.database import Transaction
 from ci_service.engine.attempt import Attempt
@@ -160,9 +162,9 @@ class Executions:
             await asyncio.sleep(_CLEAR_AFTER_SECONDS)
             names = list(self._to_clear - self._in_hand)
             try:
-                unneeded = await self._engine.database.read(partial(_unneeded, names))
-            except Exception:
-                logger.exception("could not tell which commands are over")
+                unneeded = await self._engine.database.read(partial(_unneeded, names, self._engine.lifecycle.worker))
+            except sa.exc.SQLAlchemyError as error:
+                logger.warning("could not tell which commands are over: %s", error)
                 continue
             self._to_clear.difference_update(unneeded)
             for name in unneeded:
@@ -183,8 +185,8 @@ def _charge(attempt: Attempt, view: View) -> None:
     attempt.spend(time.time() - view.started)
 
 
-def _unneeded(names: list[str], tx: Transaction) -> list[str]:
-    return [name for name in names if not is_needed(tx, name)]
+def _unneeded(names: list[str], worker: str | None, tx: Transaction) -> list[str]:
+    return [name for name in names if not is_needed(tx, name, worker)]
 
 
 async def _follow(running: Running, capture: Capture) -> Exit:

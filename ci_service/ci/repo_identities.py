@@ -29,7 +29,7 @@ class Identities:
     def __init__(self, engine: Engine, repos: Repos, forges: Forges) -> None:
         self._database, self._clock, self._repos, self._forges = engine.database, engine.clock, repos, forges
         self.names = Names(repos, forges, engine.settings.gitea_url)
-        self.changed = asyncio.Event()
+        self.changed = engine.database.wake_on("identities")
 
     async def add(
         self, name: str, clone_url: str, secret: str, credentials: Credentials | None = None, forge: str | None = None
@@ -66,7 +66,7 @@ class Identities:
 
     def check_soon(self, tx: Transaction, repo: Repo, **columns: str) -> None:
         update_repo(tx, repo, check_at=self._clock.now(), **columns)
-        tx.on_commit(self.changed.set)
+        tx.announce("identities")
 
     async def check_origin(self, repo: Repo) -> Repo:
         """Before building whatever the clone URL leads to: raises `Conflict` if that is now another repo.

@@ -16,11 +16,12 @@ from ci_service.database import Transaction
 from ci_service.dynamic.storage import delete_storage
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import ENDED, Status, runs
+from ci_service.engine.wake import RUNS_COMMANDS
 from ci_service.errors import Conflict, NotFound
 from ci_service.workspaces.origin import Credentials
 from ci_service.workspaces.store import Workspaces
 
-SCOPE = "repo:"
+SCOPE = RUNS_COMMANDS
 
 NAME = re.compile(r"(?!\.+/)[\w.-]{1,100}/(?!\.\.?$)[\w.-]{1,100}", re.ASCII)
 _BY_NAME = sa.select(repos).where(repos.c.folded_name == sa.bindparam("name"))

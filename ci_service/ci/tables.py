@@ -6,7 +6,7 @@ import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
 from ci_service.ci.vault import sealed
-from ci_service.database import tables_of
+from ci_service.database import BIG_ID, tables_of
 
 
 class SecretRow(SQLModel, table=True):
@@ -25,7 +25,7 @@ class GivenSecretRow(SQLModel, table=True):
 
     __tablename__ = "given_secrets"
 
-    id: int | None = Field(default=None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     run_id: str = Field(index=True, foreign_key="runs.id", ondelete="CASCADE")
     repo_id: int
     name: str

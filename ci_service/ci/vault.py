@@ -48,7 +48,7 @@ class Cipher:
         except (InvalidTag, ValueError):
             raise SetupError(
                 "the stored secrets were encrypted with another key; restore the DYNWF_SECRET_KEY or the `secret-key` "
-                "file that this data folder was used with, or give it as DYNWF_OLD_SECRET_KEY to change the key"
+                "file that this database was used with, or give it as DYNWF_OLD_SECRET_KEY to change the key"
             ) from None
 
     def _seal(self, nonce: bytes, value: str, place: str) -> bytes:

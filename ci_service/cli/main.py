@@ -22,6 +22,7 @@ app = typer.Typer(
 app.add_typer(local.app)
 app.add_typer(remote_commands)
 
+Labels = Annotated[list[str] | None, typer.Option(help="What `runs_on` calls this machine. It may be repeated.")]
 Data = Annotated[Path | None, typer.Option(help="The folder that holds everything.", show_default="./dynwf-data")]
 
 
@@ -30,13 +31,31 @@ def serve(
     data: Data = None,
     host: Annotated[str | None, typer.Option(help="The address to listen on.", show_default="127.0.0.1")] = None,
     port: Annotated[int | None, typer.Option(help="The port, or 0 for any free one.", show_default="8080")] = None,
+    worker: Annotated[
+        bool | None, typer.Option(help="Run workflows too, or only the API.", show_default="worker")
+    ] = None,
+    label: Labels = None,
 ) -> None:
     """Run the service."""
     with quick_imports():
         from ci_service.cli.serve import run
         from ci_service.settings import load_settings
 
-    run(load_settings(data=data, host=host, port=port))
+    run(load_settings(data=data, host=host, port=port, worker=worker, labels=label))
+
+
+@app.command()
+def worker(
+    data: Data = None,
+    label: Labels = None,
+    port: Annotated[int | None, typer.Option(help="Answer /healthz, /readyz and /metrics on this port.")] = None,
+) -> None:
+    """Join a cluster, and run its workflows."""
+    with quick_imports():
+        from ci_service.cli.serve import run
+        from ci_service.settings import load_settings
+
+    run(load_settings(data=data, port=port, labels=label), with_api=False)
 
 
 @app.command()

@@ -1,11 +1,13 @@
-"""`dynwf serve`."""
+"""`dynwf serve` and `dynwf worker`."""
 
+import asyncio
 import gc
 import logging
 import resource
 import signal
 import socket
 import sys
+from contextlib import nullcontext
 
 import uvloop
 
@@ -17,29 +19,49 @@ from ci_service.web.server import Server
 _DESCRIPTORS = 65536
 
 
-def run(settings: Settings) -> None:
+def run(settings: Settings, *, with_api: bool = True) -> None:
+    """Without the API, it listens only if it is given a port, and only for questions about its health."""
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
+    if not (with_api or (settings.database_url and settings.blob_url and settings.worker)):
+        raise SetupError("a worker needs the service's DYNWF_DATABASE_URL, DYNWF_BLOB_URL and DYNWF_SECRET_KEY")
+    with _listen(settings) if with_api or "port" in settings.model_fields_set else nullcontext() as listener:
+        uvloop.run(_serve(settings, listener, with_api))
+
+
+def _listen(settings: Settings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     try:
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=2048)
+        return socket.create_server((settings.host, settings.port), family=family, backlog=2048)
     except OSError as error:
         raise SetupError(f"cannot listen on {settings.host}:{settings.port}: {error.strerror}") from None
-    with listener:
-        uvloop.run(_serve(settings, listener))
 
 
-async def _serve(settings: Settings, listener: socket.socket) -> None:
+async def _serve(settings: Settings, listener: socket.socket | None, with_api: bool) -> None:
+    signals: asyncio.Queue[None] = asyncio.Queue()
     async with open_service(settings) as service:
-        server = Server(service)
-        # uvicorn raises the signal again when it has stopped, which would skip the service's own shutdown.
         for number in (signal.SIGINT, signal.SIGTERM):
-            signal.signal(number, server.handle_exit)
-        if token := service.admin_token.generated:
+            asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
+        server = listener and Server(service, with_api=with_api)
+        if with_api and (token := service.admin_token.generated):
             print(f"The admin token is shown this once: {token}")
-        host = f"[{settings.host}]" if listener.family == socket.AF_INET6 else settings.host
-        print(f"dynwf is listening on http://{host}:{listener.getsockname()[1]}", flush=True)
+        banner = "dynwf" if with_api else f"dynwf worker {service.engine.lifecycle.worker}"
+        print(f"{banner} is {f'listening on {_url(listener)}' if listener else 'taking work'}", flush=True)
         sys.setswitchinterval(0.001)  # How long a busy thread may keep the event loop waiting.
         gc.freeze()  # Or each full collection would stall on everything that was imported.
-        await server.serve([listener])
+        async with asyncio.TaskGroup() as group:
+            if server and listener:
+                group.create_task(server.serve([listener]))
+            await signals.get()
+            # A second signal cuts the wait short.
+            waits = [group.create_task(service.platform.drain()), group.create_task(signals.get())]
+            for wait in (await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED))[1]:
+                wait.cancel()
+            if server:
+                server.should_exit = True
+
+
+def _url(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://{f'[{host}]' if listener.family == socket.AF_INET6 else host}:{port}"

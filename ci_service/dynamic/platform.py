@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Awaitable, Coroutine
-from contextlib import AsyncExitStack, asynccontextmanager
+from collections.abc import AsyncIterator, Awaitable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+
+import sqlalchemy as sa
 
 from ci_service import migrations
 from ci_service.clock import Clock
@@ -17,9 +19,10 @@ from ci_service.dynamic.loader import Loader
 from ci_service.engine.alarm import Alarm
 from ci_service.engine.bindings import Caller
 from ci_service.engine.core import Engine
+from ci_service.engine.node import Alone, Chore, Loop, Node
 from ci_service.engine.retention import enforce_retention
-from ci_service.engine.wake import LocalWake
 from ci_service.engine.worker import Entrypoint, Worker
+from ci_service.errors import SetupError
 from ci_service.settings import Settings, load_settings
 from dynwf import InstanceStatus
 
@@ -29,30 +32,37 @@ logger = logging.getLogger(__name__)
 class Platform(Caller):
     """Pass it as the caller to use a binding from the host's own code."""
 
-    def __init__(self, engine: Engine, wake: LocalWake, loader: Loader, starting: Awaitable[None]) -> None:
+    def __init__(self, engine: Engine, node: Node, loader: Loader, starting: Awaitable[None]) -> None:
         super().__init__(engine, "platform")
         self.loader = loader
-        self._wake, self._starting = wake, starting
+        self._node, self._starting = node, starting
         self._tasks: list[asyncio.Task[None]] = []
+        self.is_draining = False
 
     @property
     def healthy(self) -> bool:
         return not any(task.done() for task in self._tasks)
 
+    @property
+    def active_runs(self) -> int:
+        return self._worker.active
+
     @asynccontextmanager
-    async def running(self, entrypoint: Entrypoint, *beside: Coroutine[Any, Any, None]) -> AsyncIterator[None]:
-        """Runs workflows until the block ends, those that an earlier start left unfinished too."""
+    async def running(self, entrypoint: Entrypoint, *beside: Loop, chores: Sequence[Chore] = ()) -> AsyncIterator[None]:
+        """Runs workflows until the block ends, those that an earlier start left unfinished too.
+
+        `beside` runs in this process, and each of the `chores` in one process of the cluster.
+        """
         engine = self.engine
+        alarm, self._worker = Alarm(engine.database, engine.lifecycle, engine.clock), Worker(engine, entrypoint)
         try:
             await self._starting
+            loops = await self._node.start(engine, self._worker, alarm, [partial(enforce_retention, engine), *chores])
         except BaseException:
             for loop in beside:
                 loop.close()
             raise
-        alarm = Alarm(engine.database, engine.lifecycle, engine.clock)
-        await engine.database.write(engine.recover)
-        loops = (Worker(engine, entrypoint).run(self._wake.jobs), alarm.run(), enforce_retention(engine), *beside)
-        self._tasks = [asyncio.create_task(loop) for loop in loops]
+        self._tasks = [asyncio.create_task(loop) for loop in (*loops, alarm.run(), *beside)]
         for task in self._tasks:
             task.add_done_callback(_log_failure)
         try:
@@ -61,6 +71,12 @@ class Platform(Caller):
             for task in self._tasks:
                 task.cancel()
             await asyncio.wait(self._tasks)
+
+    async def drain(self) -> None:
+        """In a cluster, lets the executing steps finish and hands their runs to other workers."""
+        self.is_draining = True
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._node.drain(), self.engine.settings.drain_seconds)
 
     async def wait(self, run_id: str) -> InstanceStatus:
         """Returns when the run has ended."""
@@ -75,15 +91,28 @@ async def open_platform(data: Settings | Path | str, clock: Clock | None = None)
     settings = data if isinstance(data, Settings) else load_settings(data=data)
     async with AsyncExitStack() as stack:
         stack.enter_context(own_data_folder(settings.data))
-        database = Database(settings.data / "dynwf.db")
+        database = Database(settings.database)
         stack.callback(database.close)
         isolates = Isolates(settings)
         stack.push_async_callback(isolates.close)
         starting = asyncio.create_task(isolates.start())  # Meanwhile, the host starts its own parts.
         stack.push_async_callback(lambda: asyncio.gather(starting, return_exceptions=True))
-        await database.write(migrations.upgrade)
-        wake = LocalWake()
-        yield Platform(Engine(database, wake, clock or Clock(), settings), wake, Loader(isolates), starting)
+        try:
+            await database.write(migrations.upgrade)
+        except sa.exc.OperationalError as error:
+            raise SetupError(f"cannot use the database: {error.orig}") from None
+        node = _node(settings)
+        yield Platform(Engine(database, node, clock or Clock(), settings), node, Loader(isolates), starting)
+
+
+def _node(settings: Settings) -> Node:
+    if isinstance(url := settings.database, str):
+        from ci_service.cluster.member import Member  # One machine need not load PgQueuer.
+
+        return Member(settings, url)
+    if not settings.worker:
+        raise SetupError("with no worker of its own, the service needs DYNWF_DATABASE_URL to reach others")
+    return Alone()
 
 
 def _log_failure(task: asyncio.Task[None]) -> None:

@@ -23,6 +23,10 @@ class Alarm:
         self._changed = asyncio.Event()
         lifecycle.listen(self._on_transition)
 
+    def ring(self) -> None:
+        """Another process has parked a run that is due."""
+        self._set(-math.inf)
+
     def _on_transition(self, tx: Transaction, transition: Transition) -> None:
         if (when := transition.wake_at) is not None:
             tx.on_commit(lambda: self._set(when))

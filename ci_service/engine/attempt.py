@@ -4,7 +4,7 @@ import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from msgspec import Raw
 
@@ -34,7 +34,10 @@ class Attempt(Caller):
         self.detached = False
         """A later stretch will take it up, so what it has started must go on."""
         self._named = Counter[str]()
-        self.stuck = False
+        self.stuck = self.moves = False
+        self.label: str | None = None
+        """Of the worker that its first command asked for."""
+        self.placed = asyncio.Event()
         self._excused = False
         self._journal, self._channel, self._host, self._send = journal, channel, host, send
         self._loop = asyncio.get_running_loop()
@@ -149,6 +152,13 @@ class Attempt(Caller):
 
     def stop(self, failure: Failure) -> None:
         self._end(Outcome(failure=failure))
+
+    async def move(self) -> NoReturn:
+        """Stops the attempt, which begins again on a worker with its label."""
+        self.moves = not self._outcome.done()
+        self.stop(Failure("StepFailed", "moved"))
+        await self._loop.create_future()
+        raise AssertionError("only a cancellation ends that wait")
 
     def excuse(self) -> None:
         """Another step's function is blocking the workflow's process, so this one cannot answer."""

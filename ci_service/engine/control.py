@@ -15,8 +15,9 @@ from ci_service.engine.rewind import forget_everything, rewind
 from ci_service.engine.tables import ENDED, Status, runs, steps
 from ci_service.errors import Conflict, NotFound
 
-_ANEW = dict.fromkeys(("finished_at", "paused_at", "error", "failed_step", "output")) | {
+_ANEW: dict[str, Any] = dict.fromkeys(("finished_at", "paused_at", "error", "failed_step", "output")) | {
     "faults": 0,
+    "takeovers": 0,
     "files_expired": False,
 }
 

@@ -19,12 +19,23 @@ _PAGE_BYTES, _PAGE_ROWS, _QUIET_SECONDS = 1024 * 1024, 200, 15
 
 _INSERT = logs.insert()
 _STATUS = sa.select(runs.c.status).where(runs.c.id == sa.bindparam("run"))
-_AFTER = (
-    sa.select(logs.c.id, logs.c.kind, logs.c.step, steps.c.name, logs.c.data)
-    .outerjoin(steps, (steps.c.run_id == logs.c.run_id) & (steps.c.number == logs.c.step))
+_NEXT = (
+    sa.select(logs.c.id, sa.func.length(logs.c.data).label("size"))
     .where(logs.c.run_id == sa.bindparam("run"), logs.c.id > sa.bindparam("after"))
     .order_by(logs.c.id)
     .limit(_PAGE_ROWS)
+    .subquery()
+)
+_PLACED = sa.select(
+    _NEXT.c.id, (sa.func.sum(_NEXT.c.size).over(order_by=_NEXT.c.id) - _NEXT.c.size).label("at")
+).subquery()
+# Cut to size here, since PostgreSQL sends all of a result at once.
+_AFTER = (
+    sa.select(logs.c.id, logs.c.kind, logs.c.step, steps.c.name, logs.c.data)
+    .join_from(_PLACED, logs, logs.c.id == _PLACED.c.id)
+    .outerjoin(steps, (steps.c.run_id == logs.c.run_id) & (steps.c.number == logs.c.step))
+    .where(_PLACED.c.at < _PAGE_BYTES)
+    .order_by(logs.c.id)
 )
 
 
@@ -73,6 +84,7 @@ class Feed:
         self._followers: dict[str, set[asyncio.Event]] = {}
         self._wait_listeners: list[Callable[[Transaction, str], None]] = []
         lifecycle.listen(self._on_transition)
+        database.subscribe("run", self._notify)
 
     def listen_to_waits(self, listener: Callable[[Transaction, str], None]) -> None:
         """It is given the run's id, inside the transaction in which a step begins to wait, or gets its event."""
@@ -85,7 +97,7 @@ class Feed:
         if any(item.about_wait for item in items):
             for listener in self._wait_listeners:
                 listener(tx, run_id)
-        tx.on_commit(lambda: self._notify(run_id))
+        tx.announce("run", run_id)
 
     def note(self, tx: Transaction, run_id: str, text: str) -> None:
         self.append(tx, run_id, [Item(Entry.LOG, None, note(text))])
@@ -96,9 +108,10 @@ class Feed:
         earlier = (await self._database.rows(changes))[:-1]
         return max((row.id for row in earlier if msgspec.json.decode(row.data)["status"] in ENDED), default=0)
 
-    def _notify(self, run_id: str) -> None:
-        for follower in self._followers.get(run_id, ()):
-            follower.set()
+    def _notify(self, run_id: str | None) -> None:
+        for followers in self._followers.values() if run_id is None else [self._followers.get(run_id, set())]:
+            for follower in followers:
+                follower.set()
 
     async def follow(self, run_id: str, after: int = 0) -> AsyncGenerator[Page, None]:
         """Ends when the run has, and all is told. A page is empty if nothing has happened for a while."""
@@ -136,10 +149,9 @@ def _read(tx: Transaction, run_id: str, after: int) -> Page:
     page, size = [], 0
     with closing(tx.execute_hot(_AFTER, {"run": run_id, "after": after})) as rows:
         for id, kind, step, name, data in rows:
+            size += len(data)
             if kind == Entry.LOG:
                 data = msgspec.json.encode({"number": step, "name": name, "text": data.decode(errors="replace")})
             page.append(Happening(id, kind, data))
-            if (size := size + len(data)) >= _PAGE_BYTES:
-                break
     is_full = size >= _PAGE_BYTES or len(page) == _PAGE_ROWS
     return Page(page, page[-1].id if page else after, is_full, run[0] in ENDED and not is_full)

@@ -38,6 +38,7 @@ class _Run(NamedTuple):
     seed: str
     began_at: float
     faults: int
+    takeovers: int
     printed: int
     params: str
 
@@ -74,6 +75,7 @@ class Journal:
         """Any write may set it. Only `refresh` clears it, having read the timers that the pause moved."""
         self._job, self._lifecycle = job, engine.lifecycle
         self._position = 0
+        self._generation: int | None = None
         self._changed: dict[Step, None] = {}
         self._from_before: set[Step] = set()
         """Those that ended before a restart, and so left their environment then."""
@@ -86,13 +88,13 @@ class Journal:
 
     async def open(self) -> None:
         def begin(tx: Transaction, run: Locked) -> tuple[_Run, list[Step]]:
-            self._lifecycle.move(tx, run, Status.RUNNING)
+            self._lifecycle.move(tx, run, Status.RUNNING, worker=self._lifecycle.worker)
             is_new = run.token == 0 and run.status == Status.QUEUED
             rows = [] if is_new else tx.execute(_STEPS, {"run": run.id}).all()
             return _Run._make(tx.execute_hot(_RUN, {"run": run.id}).fetchone()), list(map(Step.from_row, rows))
 
         self.run, every = await self._commit(begin)
-        self.steps = every
+        self.steps, self._generation = every, self.run.generation
         self._position = max((step.position or 0 for step in self.steps), default=0)
         self._may_hold_locks |= bool(every)
 
@@ -129,9 +131,11 @@ class Journal:
             await self.flush()
 
     async def flush(self) -> None:
-        await self._commit(lambda tx, run: None)
+        await self._commit(_nothing_more)
 
     async def record(self, outcomes: Sequence[tuple[Step, Outcome]]) -> None:
+        if self.run.takeovers:
+            self._run_columns["takeovers"], self.run = 0, self.run._replace(takeovers=0)
         for step, outcome in outcomes:
             self._apply(step, outcome.columns(self._position + 1, self.engine.clock.now()))
             self._changed[step] = None
@@ -219,7 +223,7 @@ class Journal:
             if error := write.exception():
                 self.on_error(error)
 
-        self._commit(lambda tx, run: None).add_done_callback(check)
+        self._commit(_nothing_more).add_done_callback(check)
 
     def _take_items(self) -> list[Item]:
         """A step is announced before its output, and its end after."""
@@ -244,7 +248,7 @@ class Journal:
         self._changed, self._run_columns, self._timer = {}, {}, None
 
         def write(tx: Transaction) -> T:
-            run = self._lifecycle.hold(tx, self._job)
+            run = self._lifecycle.hold(tx, self._job, self._generation)
             self.paused_at = run.paused_at or self.paused_at
             if new:
                 tx.execute_hot(_INSERT_STEP, *new)
@@ -260,4 +264,9 @@ class Journal:
                 self._lifecycle.update(tx, run, **run_columns)
             return then(tx, run)
 
-        return self.engine.database.write(write, self._writes)
+        narrow = then is _nothing_more and not (unlocking or leaving or any(item.about_wait for item in items))
+        return self.engine.database.write(write, self._writes, narrow=narrow)
+
+
+def _nothing_more(tx: Transaction, run: Locked) -> None:
+    """Such a write touches only its own run's rows."""

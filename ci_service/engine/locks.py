@@ -19,7 +19,7 @@ _HEAD = (
     .order_by(locks.c.held.desc(), locks.c.id)
     .limit(1)
 )
-_STALE = (
+STALE = (
     sa.select(locks)
     .select_from(locks)
     .join(runs)
@@ -94,7 +94,7 @@ class Locks:
 
     def free_stale(self, tx: Transaction, run_id: str | None = None) -> None:
         """Frees what terminated and restarted steps held. Call it only once their stretch has stopped."""
-        self._remove(tx, tx.execute(_STALE if run_id is None else _STALE.where(locks.c.run_id == run_id)).all())
+        self._remove(tx, tx.execute(STALE if run_id is None else STALE.where(locks.c.run_id == run_id)).all())
 
     def _remove(self, tx: Transaction, leaving: Sequence[sa.Row[Any]]) -> None:
         for row in leaving:

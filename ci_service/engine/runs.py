@@ -18,7 +18,15 @@ from ci_service.errors import Conflict, NotFound
 SUMMARY = runs.c["id", "status", "error", "created_at", "finished_at", "scope", "key"]
 
 _INSERT = runs.insert()
-_NEW = {"status": Status.QUEUED, "token": 0, "generation": 0, "faults": 0, "printed": -1, "files_expired": False}
+_NEW = {
+    "status": Status.QUEUED,
+    "token": 0,
+    "generation": 0,
+    "faults": 0,
+    "takeovers": 0,
+    "printed": -1,
+    "files_expired": False,
+}
 _STATE = sa.select(*runs.c["id", "status", "output", "error", "owner", "origin"])
 _BY_ID = _STATE.where(runs.c.id == sa.bindparam("run"))
 _BY_KEY = _STATE.where(runs.c.owner == sa.bindparam("owner"), runs.c.key == sa.bindparam("key"))

@@ -33,6 +33,8 @@ class Schedule:
         self.locked_out: dict[Step, None] = {}
         self.gated: dict[Step, Closed | None] = {}
         """None until the gate has been asked."""
+        self.elsewhere: dict[Step, str] = {}
+        """With the label of the worker that each needs."""
         self.waiting: dict[Step, None] = {}
         self.finished: list[tuple[Step, Outcome]] = []
         self.stuck = False
@@ -43,7 +45,7 @@ class Schedule:
 
     @property
     def busy(self) -> bool:
-        return bool(self.attempts or self.waiting or self.locked_out or self.gated)
+        return bool(self.attempts or self.waiting or self.locked_out or self.gated or self.elsewhere)
 
     async def start(self, step: Step) -> None:
         """Starts a new step, or takes up one that an earlier stretch left unfinished."""
@@ -57,6 +59,8 @@ class Schedule:
             self.waiting[step] = None
         elif step.status == Status.RUNNING:
             self._journal.note(None, f"step {step.name!r} was cut off, and is taken up again")
+            self._attempt(step, step.attempts)
+        elif step.attempts:  # It needed another worker.
             self._attempt(step, step.attempts)
         else:
             await self._list_conflicts(step)
@@ -104,14 +108,15 @@ class Schedule:
                 await self.start(step)
 
     def waiters(self) -> Waiters:
-        in_use = {step.environment for step in (*self.waiting, *self.locked_out) if step.environment}
+        in_use = {step.environment for step in (*self.waiting, *self.locked_out, *self.elsewhere) if step.environment}
         return Waiters(list(self.locked_out), list(self.gated), [s for s in self.waiting if s.event_type], in_use)
 
     def cancel(self, step: Step) -> None:
         step.cancelled = True
         if (attempt := self.attempts.get(step.call)) and attempt.step is step:
             attempt.stop(Failure("StepFailed", "cancelled"))
-        elif step in self.waiting or step in self.locked_out or step in self.gated:
+        elif step in self.waiting or step in self.locked_out or step in self.gated or step in self.elsewhere:
+            self.elsewhere.pop(step, None)
             self.gated.pop(step, None)
             self.waiting.pop(step, None)
             self.locked_out.pop(step, None)
@@ -125,6 +130,7 @@ class Schedule:
             *self.waiting,
             *(step for step in (*self.locked_out, *self.gated) if step.status != Status.RUNNING),
             *queued,
+            *self.elsewhere,
         ]:
             self.cancel(step)
 
@@ -184,6 +190,11 @@ class Schedule:
             return
         del self.attempts[step.call]
         self.stuck |= attempt.stuck
+        if attempt.moves and not step.cancelled:
+            step.status, self.elsewhere[step] = Status.WAITING, str(attempt.label)
+            self._journal.changed(step)
+            self._on_change()
+            return
         step.failed_layers = attempt.failed_layers
         if attempt.unaccounted:
             outcome = Outcome(failure=_INTERRUPTED)

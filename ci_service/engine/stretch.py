@@ -8,7 +8,7 @@ import asyncio
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import sqlalchemy as sa
 from msgspec import Raw
@@ -20,11 +20,13 @@ from ci_service.engine.bindings import Host
 from ci_service.engine.gates import earliest
 from ci_service.engine.journal import Journal, Waiters
 from ci_service.engine.json_values import check_size, dump
+from ci_service.engine.lifecycle import Fenced
 from ci_service.engine.protocol import Channel, Failure, RunFailed
 from ci_service.engine.replay import Replay, mismatch
 from ci_service.engine.schedule import Schedule
 from ci_service.engine.steps import Outcome, Step
 from ci_service.engine.tables import Status
+from ci_service.engine.wake import ANYWHERE
 from ci_service.errors import TooLarge
 from dynwf import WorkflowEvent
 
@@ -51,13 +53,18 @@ class Stretch:
         self._unstarted: deque[Step] = deque()
         self._changed = asyncio.Event()
         self._sent = self._handled = self._printed = 0
-        self._signalled = self._poll = self.driving = False
+        self._signalled = self._poll = self._leaving = self.driving = False
         self._end: protocol.End | None = None
         self._error: BaseException | None = None
         journal.on_error = self.fail
 
     def signal(self) -> None:
         self._signalled = True
+        self._changed.set()
+
+    def hand_over(self) -> None:
+        """It starts nothing more, and leaves for another worker once its attempts have ended."""
+        self._leaving = True
         self._changed.set()
 
     def fail(self, error: BaseException) -> None:
@@ -82,6 +89,10 @@ class Stretch:
         if await self._journal.park_until(when):
             raise Parked
 
+    async def leave_for(self, label: str) -> NoReturn:
+        await self._journal.move(Status.QUEUED, label=label)
+        raise Parked
+
     async def drive(self, event: WorkflowEvent[Any], code: dict[str, Any], channel: Channel, host: Host) -> Raw:
         """Runs the workflow at the other end of `channel`, and returns its output."""
         self._channel, self.driving = channel, True
@@ -101,6 +112,9 @@ class Stretch:
             end = await self._go_on()
         except (asyncio.CancelledError, Restart, sa.exc.SQLAlchemyError):
             detach = True
+            raise
+        except Fenced as fenced:
+            detach = fenced.keeps_commands
             raise
         finally:
             listener.cancel()
@@ -154,6 +168,10 @@ class Stretch:
                     await journal.poll(Waiters(), self._clock.now(), park=True)
                     raise Parked
                 await self._wait()
+            elif self._leaving:
+                if not schedule.attempts:
+                    await self.leave_for(ANYWHERE)
+                await self._wait()
             elif undelivered:
                 for step in undelivered:
                     self._deliver(step)
@@ -165,6 +183,8 @@ class Stretch:
                 undelivered.append(carried)
             elif self._unstarted:
                 await self._start_steps()
+            elif schedule.elsewhere and not schedule.attempts:
+                await self.leave_for(next(iter(schedule.elsewhere.values())))
             elif self._end and not schedule.busy:
                 if not (self._end.error and (rollback := self._replay.next_rollback(self._clock.now()))):
                     return self._end

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from ci_service.database import tables_of
+from ci_service.database import BIG_ID, tables_of
 
 
 class Status(StrEnum):
@@ -67,6 +67,8 @@ class RunRow(SQLModel, table=True):
     paused_at: float | None
     files_expired: bool
     faults: int = Field(description="How often in a row its code could not be loaded.")
+    worker: str | None = Field(description="The one that last had it, in a cluster.")
+    takeovers: int = Field(description="How often it has lost its worker since a step last finished.")
     printed: int = Field(description="The journal position up to which the workflow's own output is logged.")
     failed_step: str | None
     error: str | None
@@ -111,7 +113,7 @@ class EventRow(SQLModel, table=True):
     __tablename__ = "events"
     __table_args__ = (sa.Index("events_by_step", "run_id", "step", "type", "id"),)
 
-    id: int | None = Field(default=None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     run_id: str = Field(foreign_key="runs.id", ondelete="CASCADE")
     step: int | None = Field(description="The step that consumed it, or that a verdict was given for.")
     type: str
@@ -127,7 +129,7 @@ class LogRow(SQLModel, table=True):
     __tablename__ = "logs"
     __table_args__ = (sa.Index("logs_by_run", "run_id", "id"),)
 
-    id: int | None = Field(default=None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     run_id: str = Field(foreign_key="runs.id", ondelete="CASCADE")
     kind: str
     step: int | None
@@ -140,7 +142,7 @@ class LockRow(SQLModel, table=True):
     __tablename__ = "locks"
     __table_args__ = (sa.Index("locks_by_key", "key", "id"),)
 
-    id: int | None = Field(default=None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     key: str
     run_id: str = Field(index=True, foreign_key="runs.id", ondelete="CASCADE")
     step: int | None

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -19,12 +19,14 @@ from ci_service.engine.retries import PASSING_FAULTS, delay_before
 from ci_service.engine.slots import FairSlots
 from ci_service.engine.stretch import Parked, Restart, Stretch
 from ci_service.engine.tables import Status
-from ci_service.engine.wake import Job
+from ci_service.engine.wake import ANYWHERE, Errand, Job
 from ci_service.errors import Refusal
 from dynwf import WorkflowEvent
 from dynwf.errors import PassingFault
 
 logger = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 2
 
 Entrypoint = Callable[[WorkflowEvent[Any], Stretch], Awaitable[Any]]
 
@@ -38,10 +40,14 @@ class _Claim:
     """Set once the run's older stretches have stopped."""
     replaced: bool = False
 
-    def replace(self) -> None:
+    def replace(self, *, keeps_commands: bool) -> None:
         self.replaced = True
         if self.stretch and self.stretch.driving:
-            self.stretch.fail(Fenced())  # Not a cancellation, which would cut short the wait for its commands to stop.
+            # Not a cancellation, which would cut short the wait for its commands to stop.
+            if keeps_commands:
+                self.stretch.signal()  # Its next write finds out whether the run is still this worker's.
+            else:
+                self.stretch.fail(Fenced())
         elif self.task and self.alone.is_set():
             self.task.cancel()
 
@@ -52,29 +58,62 @@ class Worker:
         # Steps may run for hours, so some slots stay free for whoever has none.
         self._slots = FairSlots(engine.settings.isolates, reserve=engine.settings.isolates // 4)
         self._claims: dict[str, _Claim] = {}
+        self._tasks: set[asyncio.Task[None]] = set()
+        self.is_draining = self._has_stopped = False
 
-    async def run(self, jobs: asyncio.Queue[Job]) -> None:
-        async with asyncio.TaskGroup() as tasks:
-            while True:
-                job = await jobs.get()
-                earlier = self._claims.get(job.run_id)
-                if job.frees_locks:
-                    tasks.create_task(self._free_locks(job.run_id, earlier))
-                elif earlier is None or earlier.job.token < job.token:
-                    if earlier:
-                        earlier.replace()
-                    claim = self._claims[job.run_id] = _Claim(job)
-                    claim.task = tasks.create_task(self._work(claim, earlier.task if earlier else None))
-                elif earlier.stretch:
-                    earlier.stretch.signal()
+    @property
+    def active(self) -> int:
+        return len(self._claims)
+
+    def take(self, job: Job) -> asyncio.Task[None] | None:
+        """The job is done when the task is."""
+        earlier = self._claims.get(job.run_id)
+        if self._has_stopped:
+            return None
+        if job.errand == Errand.FREE_LOCKS:
+            return self._spawn(self._free_locks(job.run_id, earlier))
+        if job.errand != Errand.SIGNAL and (earlier is None or earlier.job.token < job.token):
+            if earlier:
+                earlier.replace(keeps_commands=job.errand == Errand.TAKE_OVER)
+            claim = self._claims[job.run_id] = _Claim(job)
+            claim.task = self._spawn(self._work(claim, earlier.task if earlier else None))
+            return claim.task
+        if earlier and earlier.stretch:
+            earlier.stretch.signal()
+        return None
+
+    def hand_over(self) -> None:
+        """From now on, each run leaves as soon as none of its steps is executing."""
+        self.is_draining = True
+        for claim in self._claims.values():
+            if claim.stretch:
+                claim.stretch.hand_over()
+
+    async def until_idle(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)
+
+    async def stop(self) -> None:
+        """As in a crash, commands go on."""
+        self._has_stopped = True
+        for task in self._tasks:
+            task.cancel()
+        await self.until_idle()
+
+    def _spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._tasks.discard)
+        return task
 
     async def _free_locks(self, run_id: str, newest: _Claim | None) -> None:
         if newest:
             await newest.alone.wait()
-        try:
-            await self._engine.database.write(lambda tx: self._engine.locks.free_stale(tx, run_id))
-        except sa.exc.SQLAlchemyError:
-            logger.exception("run %s keeps its concurrency keys until the service next starts", run_id)
+        while True:
+            try:
+                return await self._engine.database.write(lambda tx: self._engine.locks.free_stale(tx, run_id))
+            except sa.exc.SQLAlchemyError as error:
+                logger.warning("run %s cannot free its locks, and will try again: %s", run_id, error)
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def _work(self, claim: _Claim, earlier: asyncio.Task[None] | None) -> None:
         job = claim.job
@@ -97,14 +136,17 @@ class Worker:
         try:
             await journal.open()
             claim.stretch = Stretch(journal)
+            if self.is_draining:
+                await claim.stretch.leave_for(ANYWHERE)
             await self._to_the_end(journal, claim.stretch)
         except Restart:
             return True
         except (Parked, Fenced):
             pass
-        except sa.exc.SQLAlchemyError:
-            logger.exception("run %s cannot write its journal, and will try again", run_id)
-            await asyncio.sleep(5)
+        except sa.exc.SQLAlchemyError as error:
+            logger.warning("run %s cannot write its journal, and will try again: %s", run_id, error)
+            claim.stretch = None
+            await asyncio.sleep(_RETRY_SECONDS)
             return True
         except Exception:
             logger.exception("run %s stopped, and resumes when the service next starts", run_id)

@@ -1,6 +1,5 @@
 """The buttons on checks. A press is stored, and carried out once the forge has said that the person may."""
 
-import asyncio
 from typing import Any
 
 import sqlalchemy as sa
@@ -38,7 +37,7 @@ class Buttons:
     def __init__(self, engine: Engine, approvals: Approvals, forges: Forges) -> None:
         self._engine, self._database, self._clock = engine, engine.database, engine.clock
         self._approvals, self._forges = approvals, forges
-        self.changed = asyncio.Event()
+        self.changed = engine.database.wake_on("presses")
 
     def store(self, tx: Transaction, repo: Repo, press: Press, guid: str | None) -> str:
         """Says what came of it."""
@@ -55,7 +54,7 @@ class Buttons:
                 row = {"run_id": run.run_id, "generation": run.generation, "pressed_at": now, "due_at": now}
                 tx.execute(presses.insert(), who | row)
                 stored.append(run.run_id)
-        tx.on_commit(self.changed.set)
+        tx.announce("presses")
         if not stored:
             return "this press has come before"
         return f"{verb} of run {', '.join(stored)} follows if @{press.login} may write to the repo"

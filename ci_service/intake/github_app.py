@@ -1,6 +1,7 @@
 """The service's GitHub App: its stored credentials."""
 
 import asyncio
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -40,16 +41,24 @@ class GitHubApp:
     def __init__(self, engine: Engine, vault: Vault, forges: Forges) -> None:
         self._database, self._clock, self._vault, self._forges = engine.database, engine.clock, vault, forges
         self.changed = asyncio.Event()
+        self._may_differ = engine.database.wake_on("app")
 
     async def load(self) -> None:
         """Hands the stored credentials to the forge's client."""
         row = await self._database.read(stored_app)
         if row is None:
-            self._forges.app = None
-            return
+            return self._use(None)
         sealed = {name: getattr(row, name) for name in _SEALED}
         opened = {name: value and self._vault.open(value, f"app {name} {row.id}") for name, value in sealed.items()}
-        self._forges.app = AppCredentials(row.id, client_id=row.client_id, **opened)
+        self._use(AppCredentials(row.id, client_id=row.client_id, **opened))
+
+    async def follow(self) -> None:
+        """Takes over what another process stores."""
+        while True:
+            await self._may_differ.wait()
+            self._may_differ.clear()
+            with suppress(sa.exc.SQLAlchemyError):  # All subscribers are told again when the database is back.
+                await self.load()
 
     async def get(self) -> sa.Row[Any]:
         if (row := await self._database.read(stored_app)) is None:
@@ -81,6 +90,7 @@ class GitHubApp:
         tx.execute(apps.delete())
         tx.execute(apps.insert(), {**row, "created_at": same.created_at if same else self._clock.now()})
         tx.on_commit(lambda: self._use(credentials))
+        tx.announce("app")
 
     async def remove(self) -> None:
         """Its repos stay."""
@@ -89,11 +99,13 @@ class GitHubApp:
         self._use(None)
 
     def _use(self, credentials: AppCredentials | None) -> None:
-        self._forges.app = credentials
-        self.changed.set()
+        if credentials != self._forges.app:
+            self._forges.app = credentials
+            self.changed.set()
 
 
 def _forget(tx: Transaction) -> None:
     forget_installations(tx)
+    tx.announce("app")
     tx.execute(catch_ups.delete().where(catch_ups.c.repo_id.is_(None)))
     tx.execute(apps.delete())

@@ -4,14 +4,14 @@ import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
 from ci_service.ci.vault import sealed
-from ci_service.database import tables_of
+from ci_service.database import BIG_ID, tables_of
 
 
 class DeliveryRow(SQLModel, table=True):
     __tablename__ = "deliveries"
     __table_args__ = (sa.Index("deliveries_by_repo", "repo_id", "id"),)
 
-    id: int | None = Field(default=None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     repo_id: int | None = Field(foreign_key="repos.id", ondelete="CASCADE", description="None for the App's own.")
     guid: str | None
     event: str
@@ -75,7 +75,7 @@ class PressRow(SQLModel, table=True):
 
     __tablename__ = "presses"
 
-    id: int | None = Field(default=None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     run_id: str = Field(index=True, foreign_key="runs.id", ondelete="CASCADE")
     generation: int = Field(description="The run's, at the press. One that has been run again since is left alone.")
     identifier: str

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 
 from ci_service.ci.approvals import Request, open_requests
 from ci_service.ci.environments.tables import deployments
+from ci_service.ci.placement import AnyLabel
 from ci_service.ci.repo_tables import repos
 from ci_service.ci.repos import Repo, update_repo
 from ci_service.ci.tables import builds
@@ -27,7 +28,9 @@ from dynwf import Change, PullRequest
 
 _UNFINISHED = sa.select(runs.c.id).where(runs.c.status.in_(set(Status) - ENDED)).order_by(runs.c.id)
 # A shell may have these set for a real service.
-_NOT_A_SERVICES = dict.fromkeys(("github_token", "gitea_token", "secret_key", "old_secret_key", "public_url"))
+_NOT_A_SERVICES = dict.fromkeys(
+    ("github_token", "gitea_token", "secret_key", "old_secret_key", "public_url", "database_url", "blob_url")
+) | {"worker": True}
 
 
 class LocalRunner:
@@ -95,7 +98,9 @@ async def open_runner(data: Path, secrets: Mapping[str, str]) -> AsyncIterator[L
         partial(OwnSecrets, secrets),
         not any(data.glob("work/repos/*")),
     )
-    async with open_ci(settings, None, no_forge, secret_store=store, gate=AnyEnvironment, with_trial=is_new) as ci:
+    async with open_ci(
+        settings, None, no_forge, secret_store=store, gate=AnyEnvironment, placing=AnyLabel, with_trial=is_new
+    ) as ci:
 
         async def load_runner(context: LoadContext) -> Runner:
             return ci.pipelines

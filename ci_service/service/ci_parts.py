@@ -21,6 +21,7 @@ from ci_service.ci.image_library import ImageLibrary
 from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
+from ci_service.ci.placement import Placement
 from ci_service.ci.registries import Registries
 from ci_service.ci.repo_identities import Identities
 from ci_service.ci.reports.reporting import Reporting
@@ -68,6 +69,7 @@ class CiParts:
     reporting: Reporting
     executions: Executions
     artifacts: ArtifactStore
+    placement: Placement
     pipelines: Pipelines
     upkeep: Callable[[], list[Coroutine[Any, Any, None]]]
     """The loops that look after this machine's files and commands."""
@@ -81,6 +83,7 @@ async def open_ci(
     *,
     secret_store: Callable[[Database, Vault, Clock], SecretStore] = SecretStore,
     gate: type[EnvironmentGate] = EnvironmentGate,
+    placing: type[Placement] = Placement,
     with_trial: bool = True,
 ) -> AsyncIterator[CiParts]:
     """No run moves until `platform.running`."""
@@ -93,8 +96,9 @@ async def open_ci(
         engine.runs.on_files_unneeded(workspaces.forget_run)
         sandbox = Bubblewrap(settings, work)
         stack.push_async_callback(sandbox.close)
-        vault, _ = await asyncio.gather(unlock_vault(settings, database, engine.clock), sandbox.warm_up())
-        if with_trial:
+        warming = sandbox.warm_up() if settings.worker else asyncio.sleep(0)
+        vault, _ = await asyncio.gather(unlock_vault(settings, database, engine.clock), warming)
+        if with_trial and settings.worker:
             await try_command(sandbox, work, workspaces.owner)
 
         forges = Forges(settings, engine.clock, forge_transport)
@@ -111,6 +115,7 @@ async def open_ci(
         executions = Executions(engine, Views(workspaces), backends)
         artifacts = ArtifactStore(engine, work)
         engine.runs.on_files_unneeded(artifacts.forget_run)
+        placement = placing(engine)
         machine = Machine(
             settings,
             workspaces,
@@ -120,6 +125,7 @@ async def open_ci(
             FairSlots(settings.slots),
             Outputs(artifacts),
             reporting.tokens,
+            placement,
         )
         pipelines = Pipelines(
             engine, machine, runs.admission, runs.deployments, secrets, reporting.comments, runs.origins, library, gate
@@ -144,6 +150,7 @@ async def open_ci(
             reporting=reporting,
             executions=executions,
             artifacts=artifacts,
+            placement=placement,
             pipelines=pipelines,
             upkeep=lambda: [
                 executions.clear_away(),

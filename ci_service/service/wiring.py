@@ -44,8 +44,11 @@ async def open_service(
             await intake.receiver.rush.give_way()
             return ci.pipelines
 
-        loops = (intake.run(), ci.reporting.run(), ci.schedules.run(), *ci.upkeep())
-        async with ci.platform.running(create_dynamic_workflow_entrypoint(load_runner), *loops):
+        entrypoint, chores = (
+            create_dynamic_workflow_entrypoint(load_runner),
+            (intake.run, ci.reporting.run, ci.schedules.run),
+        )
+        async with ci.platform.running(entrypoint, intake.app.follow(), *ci.upkeep(), chores=chores):
             token = AdminToken.load(settings)
             access = AccessControl(engine.database, ci.vault, engine.clock, ci.forges, token.digest)
             yield Service(

@@ -7,6 +7,7 @@ from typing import Any, cast
 
 from ci_service.ci.commands import Machine
 from ci_service.ci.executions import Executions
+from ci_service.ci.placement import AnyLabel
 from ci_service.ci.registries import Registries
 from ci_service.ci.reports.command_tokens import CommandTokens
 from ci_service.ci.reports.outbox import Outbox
@@ -47,7 +48,17 @@ class Parts(RunParts):
         executions = Executions(engine, Views(workspaces), _ABSENT)
         self._pipelines = ScriptedPipelines(
             engine,
-            Machine(settings, workspaces, _ABSENT, executions, _ABSENT, FairSlots(settings.slots), _ABSENT, tokens),
+            Machine(
+                settings,
+                workspaces,
+                _ABSENT,
+                executions,
+                _ABSENT,
+                FairSlots(settings.slots),
+                _ABSENT,
+                tokens,
+                AnyLabel(engine),
+            ),
             self.admission,
             self.deployments,
             self.secrets,

@@ -5,7 +5,7 @@ from enum import StrEnum
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from ci_service.database import tables_of
+from ci_service.database import BIG_ID, tables_of
 
 
 class Kind(StrEnum):
@@ -26,7 +26,7 @@ HAS_FAILED = sa.text("(test_results.rerun OR test_results.status IN ('failed', '
 
 
 class _OfAttempt(SQLModel):
-    id: int | None = Field(default=None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     run_id: str = Field(foreign_key="runs.id", ondelete="CASCADE")
     step: int
     step_started_at: float = Field(description="A restart counts a step's attempts from 1 again, and renews this.")
@@ -67,7 +67,7 @@ class TestResultRow(SQLModel, table=True):
         ),
     )
 
-    id: int | None = Field(default=None, primary_key=True)
+    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     report_id: int = Field(index=True, foreign_key="test_reports.id", ondelete="CASCADE")
     identity: bytes = Field(description="The same for one test, in steps of one name, on one commit of one repo.")
     suite: str

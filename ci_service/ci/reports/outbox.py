@@ -72,7 +72,8 @@ class Outbox:
         self._senders: dict[str, Sender] = {}
         self._busy: dict[str, str] = {}
         self._watchers: dict[asyncio.Event, str] = {}
-        self._changed = asyncio.Event()
+        self._changed = engine.database.wake_on("letters")
+        engine.database.subscribe("tried", self._on_tried)
 
     def register(self, kind: str, sender: Sender) -> None:
         self._senders[kind] = sender
@@ -98,7 +99,7 @@ class Outbox:
         fresh = {**row, **times, "faults": 0, "refusals": 0}
         if not tx.execute_hot(_REPLACE, {"letter": key, "due": now + delay, **fresh}).rowcount:
             tx.execute_hot(_INSERT, {"key": key, "due_at": now + delay, "version": 0, "progress": {}, **fresh})
-        tx.on_commit(self._changed.set)
+        tx.announce("letters")
 
     @contextmanager
     def watching(self, key: str) -> Iterator[asyncio.Event]:
@@ -112,6 +113,7 @@ class Outbox:
 
     async def run(self) -> None:
         purged_at = 0.0
+        self._busy.clear()
         async with asyncio.TaskGroup() as group:
             while True:
                 self._changed.clear()
@@ -139,6 +141,7 @@ class Outbox:
         outcome, note = await self._try(row, letter)
 
         def record(tx: Transaction) -> None:
+            tx.announce("tried", row.key)
             tx.execute(_UPDATE, {"letter": row.key, "progress": letter.progress})
             current = tx.execute(_UPDATE.where(letters.c.version == row.version), {"letter": row.key, **outcome})
             if note and current.rowcount and tx.execute(sa.select(runs.c.id).where(runs.c.id == row.run_id)).first():
@@ -151,8 +154,10 @@ class Outbox:
             await asyncio.sleep(_PAUSE_AFTER_ERROR)
         del self._busy[row.destination]
         self._changed.set()
+
+    def _on_tried(self, letter: str | None) -> None:
         for tried, key in self._watchers.items():
-            if key == row.key:
+            if key == letter:
                 tried.set()
 
     async def _try(self, row: sa.Row[Any], letter: Letter) -> tuple[dict[str, Any], str | None]:

@@ -37,7 +37,7 @@ def schedules_of(tx: Transaction, repo_id: int) -> list[sa.Row[Any]]:
 class Schedules:
     def __init__(self, engine: Engine, triggers: Triggers, identities: Identities) -> None:
         self._database, self._clock, self._triggers = engine.database, engine.clock, triggers
-        self._identities, self._changed = identities, asyncio.Event()
+        self._identities, self._changed = identities, engine.database.wake_on("schedules")
 
     async def follow(self, build: BuildRecord, declared: Mapping[str, Cron] | None, history: History) -> None:
         """Takes over this commit's, unless a newer one is known. With None, for a broken file, the old ones stay."""
@@ -81,7 +81,7 @@ class Schedules:
             when = {"cron": cron.expression, "timezone": cron.timezone, "next_at": next_at}
             what = {"repo_id": build.repo.id, "name": name, "branch": build.default_branch, "sha": build.sha}
             tx.execute(schedules.insert(), what | when)
-        tx.on_commit(self._changed.set)
+        tx.announce("schedules")
 
     async def _start_due(self) -> None:
         due = sa.select(schedules.c.repo_id).where(schedules.c.next_at <= self._clock.now())

@@ -1,0 +1,1 @@
+"""Many processes on one PostgreSQL. Claims, heartbeats and redelivery are PgQueuer's."""

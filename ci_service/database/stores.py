@@ -1,0 +1,70 @@
+"""What differs between SQLite and PostgreSQL."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import sqlalchemy as sa
+
+from ci_service.database.transaction import Transaction
+
+_OPTIONS: dict[str, Any] = {
+    "hide_parameters": True,
+    "json_serializer": lambda value: msgspec.json.encode(value).decode(),
+}
+
+# So that a machine which vanishes is noticed in seconds, and not when TCP gives up.
+CONNECTION = {"autocommit": True, "connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
+_WRITERS_LOCK = int.from_bytes(b"dynwf")
+# A process that freezes inside a transaction holds up the others until the server ends it.
+_PATIENCE = "SET LOCAL idle_in_transaction_session_timeout = '4s'"
+
+
+class Sqlite:
+    def __init__(self, path: Path) -> None:
+        url = sa.URL.create("sqlite", database=str(path))
+        self.engine = sa.create_engine(url, connect_args={"timeout": 30}, **_OPTIONS)
+        sa.event.listen(self.engine, "connect", self._configure)
+
+    def begin_read(self, tx: Transaction) -> None:
+        tx.on_driver(lambda driver: driver.execute("BEGIN"))
+
+    def begin_write(self, tx: Transaction, *, narrow: bool) -> None:
+        tx.on_driver(lambda driver: driver.execute("BEGIN IMMEDIATE"))
+
+    def compact(self, tx: Transaction) -> None:
+        tx.driver.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
+
+    def _configure(self, connection: Any, record: object) -> None:
+        connection.isolation_level = None  # Transactions are begun explicitly.
+        for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON"):
+            connection.execute(f"PRAGMA {pragma}")
+
+
+class Postgres:
+    """Writes take turns across the cluster, as they do on SQLite. Only narrow ones go side by side."""
+
+    def __init__(self, url: str) -> None:
+        import psycopg
+        from psycopg.types.string import StrDumperUnknown
+
+        class Text(StrDumperUnknown):
+            def dump(self, text: str) -> Any:
+                return super().dump(text.replace("\0", "\ufffd"))  # PostgreSQL's text cannot hold it.
+
+        def connect() -> Any:
+            connection = psycopg.connect(url, **CONNECTION)  # type: ignore[arg-type]
+            connection.adapters.register_dumper(str, Text)
+            return connection
+
+        self.engine = sa.create_engine("postgresql+psycopg://", creator=connect, paramstyle="format", **_OPTIONS)
+
+    def begin_read(self, tx: Transaction) -> None:
+        tx.on_driver(lambda driver: driver.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
+
+    def begin_write(self, tx: Transaction, *, narrow: bool) -> None:
+        lock = f"SELECT pg_advisory_xact_lock{'_shared' if narrow else ''}({_WRITERS_LOCK})"
+        tx.on_driver(lambda driver: driver.execute(f"BEGIN; {_PATIENCE}; {lock}", prepare=False))
+
+    def compact(self, tx: Transaction) -> None:
+        tx.driver.execute("VACUUM")
