@@ -85,7 +85,7 @@ async def list_artifacts(
 
     rows = await service.engine.database.read(read)
     if format == "tar":
-        tar = stream_tar(service.artifacts.folder(id), rows, by_step=step is None)
+        tar = stream_tar(await service.artifacts.bring(id, rows), rows, by_step=step is None)
         headers = {**_INERT, "Content-Disposition": f'attachment; filename="artifacts-{id}.tar"'}
         return StreamingResponse(tar, media_type="application/x-tar", headers=headers)
     return Page(items=[ArtifactView.of(row) for row in rows[:limit]], next=next_cursor(rows, limit))
@@ -103,9 +103,7 @@ async def download_artifact(id: str, path: str, service: TheService, step: str |
         return catalogue.file_at(tx, id, path, step)
 
     row = await service.engine.database.read(read)
-    blob, headers = service.artifacts.folder(id) / row.blob, {**_INERT, "Dynwf-Mode": f"{row.mode:03o}"}
-    if not blob.exists():
-        raise NotFound(f"the bytes of {path!r} are gone from the data folder")
+    blob, headers = await service.artifacts.bring(id, [row]) / row.blob, {**_INERT, "Dynwf-Mode": f"{row.mode:03o}"}
     return _Download(blob, headers=headers, media_type="application/octet-stream", filename=posixpath.basename(path))
 
 

@@ -4,6 +4,7 @@ import hashlib
 import re
 
 from ci_service.ci.builds import BuildRecord
+from ci_service.ci.run_commits import RunCommits
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed
 from ci_service.errors import Invalid
@@ -19,8 +20,8 @@ SHA = re.compile(r"[0-9a-f]{40}")
 
 
 class Artifacts:
-    def __init__(self, build: BuildRecord, workspaces: Workspaces, origin: Origin) -> None:
-        self._build, self._workspaces, self._origin = build, workspaces, origin
+    def __init__(self, build: BuildRecord, workspaces: Workspaces, origin: Origin, commits: RunCommits) -> None:
+        self._build, self._workspaces, self._origin, self._commits = build, workspaces, origin, commits
 
     @exposed
     async def fork(self, attempt: Attempt, repo: str, *, sha: str, submodules: bool = True) -> Workspace:
@@ -30,8 +31,9 @@ class Artifacts:
         if not SHA.fullmatch(sha):
             raise Invalid(f"sha must be a commit's 40 hex digits, such as `change.sha`, not {sha!r:.80}")
         if sha != build.sha:
-            sha = (await mirror.commit(self._origin, sha)).sha
+            sha = (await self._commits.find(sha, attempt=attempt)).sha
             await mirror.keep_with(build.sha, Needs(commits={sha}))
+        self._commits.keep(sha)
         # The same after a crash, so that a command of this very step is found again.
         name = hashlib.sha256(attempt.lasting_name(f"fork{sha}").encode()).hexdigest()[:8]
         ws = Workspace(name, build.repo.name, sha)
@@ -40,5 +42,6 @@ class Artifacts:
             checkout = Checkout(build.repo.id, build.run_id, ws.id, sha, None, build.repo.clone_url, GIT_OBJECTS)
             fork = Fork(mirror, checkout, self._workspaces.owner, kept_with=build.sha)
             if layer := await fork.make(self._origin, self._workspaces.work, submodules=submodules):
+                await self._workspaces.copies.save(attempt, [layer])
                 layers.append(layer)
         return ws

@@ -1,4 +1,4 @@
-"""Each hour, removes from the work folder what no run that is kept can need."""
+"""Each hour, removes from the work folder and the store what no run that is kept can need."""
 
 import asyncio
 import logging
@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.environments.deployments import deployed
 from ci_service.ci.environments.rules import environments_of
+from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.repo_tables import repos
 from ci_service.ci.repos import SCOPE
 from ci_service.ci.tables import builds
@@ -24,7 +25,7 @@ logger = logging.getLogger(__name__)
 _HOUR, _DAY = 3600, 86400
 
 
-async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore) -> None:
+async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore, artifacts: ArtifactStore) -> None:
     while True:
         next_round = engine.clock.now() + _HOUR
         while engine.clock.now() < next_round:
@@ -33,7 +34,13 @@ async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore)
             await engine.database.write(caches.evict)
             await caches.remove_strays(older_than=time.time() - _HOUR)
             await _remove_stray_layers(engine, workspaces)
-            for repo in await engine.database.rows(sa.select(repos.c.id)):
+            artifacts.forget_strays()
+            workspaces.copies.doubt("")
+            mirrored = os.listdir(workspaces.work / "repos")
+            known = await engine.database.rows(sa.select(repos.c.id))
+            for deleted in set(filter(str.isdigit, mirrored)) - {str(repo.id) for repo in known}:
+                await workspaces.forget_repo(int(deleted))
+            for repo in known:
                 commits = await engine.database.read(partial(_commits_needed, repo_id=repo.id))
                 await workspaces.mirror(repo.id).keep_only(commits)
                 await workspaces.bases(repo.id).remove_unmoved(

@@ -8,21 +8,27 @@ from weakref import WeakValueDictionary
 
 import sqlalchemy as sa
 
+from ci_service.blobs import keys
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.registries import Registries
 from ci_service.ci.registry_tables import image_sources, private_images
 from ci_service.database import Database
+from ci_service.engine.attempt import Attempt
 from ci_service.engine.tables import runs
 from ci_service.errors import Invalid, SetupError
 from ci_service.sandboxes.docker.client import EngineRefused
 from ci_service.sandboxes.docker.image_store import ImageStore, LocalImage, Login, Progress
 from ci_service.sandboxes.docker.references import Reference
+from ci_service.workspaces.store import Workspaces
 
 logger = logging.getLogger(__name__)
 
+_SAVED = "image.tar"
+
 
 class ImageLibrary:
-    def __init__(self, database: Database, store: ImageStore, registries: Registries) -> None:
+    def __init__(self, database: Database, store: ImageStore, registries: Registries, workspaces: Workspaces) -> None:
+        self._workspaces, self._copies = workspaces, workspaces.copies
         self.store, self.registries, self._database = store, registries, database
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._removals: set[asyncio.Task[None]] = set()
@@ -77,6 +83,29 @@ class ImageLibrary:
             finally:
                 if not was_private and await self.store.find(reference) == before:
                     await self._set_private(reference, private=False)
+
+    async def keep_built(self, attempt: Attempt, digits: str) -> None:
+        """For the run's later steps, on any machine."""
+        await self.store.keep_built(attempt.run_id, digits, f"sha256:{digits}")
+        if self._copies.shared:
+            with self._workspaces.scratch() as folder, attempt.off_the_clock():
+                folder.mkdir()
+                await self.store.save(f"sha256:{digits}", folder / _SAVED)
+                await self._copies.put(attempt, keys.of_image(attempt.run_id, digits), folder)
+
+    async def has_built(self, attempt: Attempt, digits: str) -> bool:
+        """It is loaded if the run built it on another machine."""
+        run_id, key = attempt.run_id, keys.of_image(attempt.run_id, digits)
+        if (found := await self.store.find_built(run_id, digits)) or not self._copies.shared:
+            return bool(found)
+        with self._workspaces.scratch() as folder, attempt.off_the_clock():
+            async with self._locks.setdefault(key, asyncio.Lock()):
+                if not await self.store.find_built(run_id, digits):
+                    if not await self._copies.get(attempt, key, folder):
+                        return False
+                    await self.store.load(folder / _SAVED)
+                    await self.store.keep_built(run_id, digits, f"sha256:{digits}")
+        return True
 
     def forget_run(self, run_id: str) -> None:
         async def remove() -> None:

@@ -45,7 +45,7 @@ class Images:
         """Returns the id. A tag that an awaited step has built means that image."""
         name = image.id if isinstance(image, Image) else image
         if isinstance(image, Image) or _ID.fullmatch(name):
-            if not ((digits := _ID.fullmatch(name)) and await self._store.find_built(self._build.run_id, digits[1])):
+            if not ((digits := _ID.fullmatch(name)) and await self._library.has_built(attempt, digits[1])):
                 raise Invalid(f"the image {name:.200} was not built by this run, or has been removed")
             return name
         reference = Reference.parse(name)
@@ -87,7 +87,7 @@ class Images:
             async with attempt.slot(self._slots):
                 # Triggers run before the step that keeps one ref's cache from another's.
                 image = await self._build_from(attempt, archive, tag, build_args, cached=not triggers)
-        await self._store.keep_built(self._build.run_id, image.removeprefix("sha256:"), image)
+        await self._library.keep_built(attempt, image.removeprefix("sha256:"))
         attempt.next_layers().append(_mark(reference, image))
         try:
             return Image(image, tag, await self._library.push(image, reference, login, attempt.note) if login else None)

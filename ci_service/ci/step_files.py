@@ -1,17 +1,18 @@
 """The files that an attempt sees at this moment."""
 
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from ci_service.ci.builds import BuildRecord
+from ci_service.ci.run_commits import RunCommits
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.steps import Step
 from ci_service.errors import Invalid
 from ci_service.sandboxes.backend import GIT_OBJECTS
 from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.files import Files
-from ci_service.workspaces.stacks import Stack, Stacks
+from ci_service.workspaces.stacks import Stack, Stacks, is_tracked, own_layers
 from ci_service.workspaces.store import Workspaces
 from dynwf import Workspace
 
@@ -25,8 +26,8 @@ def checkout_of(build: BuildRecord, workspace: str, sha: str) -> Checkout:
 
 
 class StepFiles:
-    def __init__(self, build: BuildRecord, workspaces: Workspaces) -> None:
-        self._build, self._workspaces = build, workspaces
+    def __init__(self, build: BuildRecord, workspaces: Workspaces, commits: RunCommits | None = None) -> None:
+        self._build, self._workspaces, self._commits = build, workspaces, commits
         self._stacks = Stacks()
         self._conflicts: dict[tuple[Step, ...], list[str]] = {}
 
@@ -38,9 +39,18 @@ class StepFiles:
             raise Invalid("the workspace must come from self.env.artifacts.fork")
         return checkout_of(self._build, ws.id, ws.sha)
 
+    async def bring(self, attempt: Attempt, checkout: Checkout, stack: Sequence[str]) -> None:
+        """Fetches what other machines have made of this workspace."""
+        if self._workspaces.copies.shared and self._commits:
+            layers = own_layers(stack, checkout.folder)
+            await self._workspaces.copies.fetch(attempt, layers)
+            await self._commits.bring(attempt, checkout, list(filter(is_tracked, layers)))
+
     @asynccontextmanager
     async def open(self, attempt: Attempt, ws: Workspace) -> AsyncIterator[Files]:
-        async with self._workspaces.reading(self.checkout(ws), self.stack(attempt)) as files:
+        checkout, stack = self.checkout(ws), self.stack(attempt)
+        await self.bring(attempt, checkout, stack)
+        async with self._workspaces.reading(checkout, stack) as files:
             yield files
 
     async def conflicts(self, step: Step) -> list[str]:

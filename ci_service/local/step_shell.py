@@ -1,10 +1,10 @@
-"""Opens the files that a step left. It only reads the database and the layers, so a service may be using them."""
+"""Opens the files that a step left. It changes neither the database nor any layer, so a service may be using them."""
 
 import os
 import secrets
 import shlex
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, closing
+from contextlib import aclosing, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,7 @@ from ci_service.settings import Settings
 from ci_service.threads import in_thread
 from ci_service.workspaces import squashing
 from ci_service.workspaces.disk import Owner, remove_tree
-from ci_service.workspaces.mirror import configure_git, read_refs
+from ci_service.workspaces.mirror import configure_git, open_repository, read_refs
 from ci_service.workspaces.stacks import Stacks, own_layers
 from ci_service.workspaces.worktree import RecentRepos, Worktree
 
@@ -82,6 +82,8 @@ async def opened(
     work, folder = settings.data / "work", f"shells/{os.getpid()}-{secrets.token_hex(4)}"
     build, last, sandbox = files.build, files.command, Bubblewrap(settings, work)
     try:
+        if settings.blob_url:
+            await _fetch(settings, settings.blob_url, files)
         mount = await in_thread(lambda: _put_together(files, work, folder, Owner.of_commands(settings.sandbox_uid)))
         limits = Limits(settings.command_memory_bytes, settings.command_processes, settings.max_log_bytes)
         env = {"DYNWF_RUN_ID": build.run_id, "DYNWF_SHA": last["sha"], "DYNWF_REF": build.ref, **last["env"], **env}
@@ -90,6 +92,18 @@ async def opened(
         await sandbox.remove(folder)
         await sandbox.close()
         await in_thread(lambda: remove_tree(work / folder))
+
+
+async def _fetch(settings: Settings, url: str, files: LeftFiles) -> None:
+    from ci_service.blobs.bucket import Bucket
+    from ci_service.workspaces.stored_copies import StoredCopies
+
+    checkout = checkout_of(files.build, files.command["workspace"], files.command["sha"])
+    mirror = settings.data / f"work/repos/{checkout.repo_id}/mirror"
+    if not (mirror.exists() and checkout.sha in open_repository(mirror)):
+        raise Conflict(f"this machine has not fetched the commit {checkout.sha[:12]}; use a worker that has")
+    async with aclosing(StoredCopies(Bucket(url), settings)) as copies:
+        await copies.fetch(None, own_layers(files.stack, checkout.folder))
 
 
 def _put_together(files: LeftFiles, work: Path, folder: str, owner: Owner) -> Mount:

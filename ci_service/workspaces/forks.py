@@ -70,6 +70,11 @@ class Fork:
         await in_thread(lambda: self._write(top, work / layer))
         return layer
 
+    async def fetch_for(self, layer: Path, origin: Origin) -> None:
+        """The objects that git in a command looks for, below a layer that another machine has made."""
+        submodules = b"[submodule " in (layer / "workspace/.git/fork.config").read_bytes()
+        await self._fetch_links(_Part(self._mirror, origin, self._checkout.sha, PurePosixPath()), 0, submodules)
+
     async def _fetch_links(self, part: _Part, depth: int, submodules: bool) -> None:
         def find() -> Links:
             repo = open_repository(part.mirror.path)

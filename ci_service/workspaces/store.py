@@ -4,16 +4,18 @@ import asyncio
 import logging
 import os
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Coroutine, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
 from ci_service.engine.protocol import RunFailed
+from ci_service.errors import StoreDown
 from ci_service.threads import in_thread
 from ci_service.workspaces.bases import Bases
 from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.conflicts import find_conflicts, own_changes
+from ci_service.workspaces.copies import Copies
 from ci_service.workspaces.disk import Owner, boot_id, remove_tree
 from ci_service.workspaces.files import Files
 from ci_service.workspaces.mirror import Mirror, configure_git
@@ -26,10 +28,10 @@ _CLEAN_AFTER_SECONDS = 0.25
 
 
 class Workspaces:
-    def __init__(self, work: Path, sandbox_uid: int) -> None:
+    def __init__(self, work: Path, sandbox_uid: int, copies: Copies | None = None) -> None:
         configure_git()
         os.umask(0o022)  # The sandbox's user must read these files. The data folder's own mode keeps others out.
-        self.work = work
+        self.work, self.copies = work, copies or Copies()
         self.owner = Owner.of_commands(sandbox_uid)
         self._network = ThreadPoolExecutor(16, "fetch")
         self._cleaner = ThreadPoolExecutor(1, "clean")
@@ -66,9 +68,21 @@ class Workspaces:
         with suppress(FileNotFoundError):
             self.remove_later(folder.rename(self.work / "scratch" / secrets.token_hex(8)))
 
+    @contextmanager
+    def scratch(self) -> Iterator[Path]:
+        """A name for a folder, which is removed after the block."""
+        folder = self.work / "scratch" / secrets.token_hex(8)
+        try:
+            yield folder
+        finally:
+            self.remove_later(folder)
+
     def get_ready(self, repo_id: int, sha: str) -> None:
         """Starts on a commit's files while the code that will ask for them loads."""
-        task = asyncio.create_task(self._repo(repo_id)[1].get_ready(sha))
+        self.in_background(self._repo(repo_id)[1].get_ready(sha))
+
+    def in_background(self, work: Coroutine[None, None, None]) -> None:
+        task = asyncio.create_task(work)
         self._preparing.add(task)
         task.add_done_callback(self._preparing.discard)
 
@@ -97,9 +111,15 @@ class Workspaces:
     async def conflicts(self, branches: Sequence[Stack]) -> list[str]:
         if len(changes := own_changes(branches)) < 2:
             return []
+        layers = [layer for branch in changes for layer in branch]
+        try:
+            await self.copies.fetch(None, layers)
+        except StoreDown as error:  # A wait here would hold up the whole run, and its cancellation, for a warning.
+            logger.warning("the files of parallel branches are not compared: %s", error)
+            return []
 
         def compare() -> list[str]:
-            self.existing([layer for branch in changes for layer in branch])
+            self.existing(layers)
             return find_conflicts(self.work, changes)
 
         return await in_thread(compare)
@@ -108,9 +128,8 @@ class Workspaces:
         paths = [self.work / layer for layer in layers]
         for path in paths:
             if not path.is_dir():
-                raise RunFailed(
-                    f"WorkspaceLost: the files of an earlier step are gone from the data folder ({path.name})"
-                )
+                where = "the data folder and the store" if self.copies.shared else "the data folder"
+                raise RunFailed(f"WorkspaceLost: the files of an earlier step are gone from {where} ({path.name})")
         return paths
 
     def _repo(self, repo_id: int) -> tuple[Mirror, Bases]:
@@ -136,6 +155,6 @@ class Workspaces:
 
 def _remove(folder: Path) -> None:
     try:
-        remove_tree(folder)
+        remove_tree(folder) if folder.is_dir() else folder.unlink(missing_ok=True)
     except Exception:
         logger.exception("could not remove %s", folder)

@@ -10,6 +10,7 @@ from pathlib import Path
 import msgspec
 
 from ci_service.ci.caches.store import Access, CacheStore
+from ci_service.engine.attempt import Attempt
 from ci_service.errors import Invalid
 from ci_service.threads import in_thread
 from ci_service.workspaces.checkout import Checkout
@@ -53,9 +54,9 @@ class CarriedFolders:
         layers = [layer for layer in stack if layer.startswith(f"{self._checkout.folder}/") and not is_tracked(layer)]
         return self._in_any(layers)
 
-    async def restore(self, access: Access, stack: Sequence[str], *, stamp: bool) -> list[str]:
+    async def restore(self, attempt: Attempt, access: Access, stack: Sequence[str], *, stamp: bool) -> list[str]:
         """Layers that lie below all that steps have written."""
-        entry, checkout = await self._store.take(access, self._key), self._checkout
+        entry, checkout = await self._store.take(attempt, access, self._key), self._checkout
         if entry is None:
             return []
         stamps: list[str] | None = []
@@ -66,7 +67,7 @@ class CarriedFolders:
         layer = f"{checkout.folder}/{at_the_bottom(f'carried{entry.name}')}"
         return [] if stamps is None else [await in_thread(lambda: self._store.link(entry.name, layer)), *stamps]
 
-    async def save(self, access: Access, view: View, layers: Sequence[str]) -> None:
+    async def save(self, attempt: Attempt, access: Access, view: View, layers: Sequence[str]) -> None:
         name = f"f{os.path.basename(view.layer)}"
         # Not the commit's own files, which must never come back from a cache.
         ours = [
@@ -90,7 +91,7 @@ class CarriedFolders:
 
         if built_from := await in_thread(snapshot):
             details, sha = msgspec.json.encode(built_from).decode(), self._checkout.sha
-            await self._store.add(access.build, name, self._key, sha, sorted(access.given_secrets), details, used=False)
+            await self._store.add(attempt, access.build, name, self._key, sha, sorted(access.given_secrets), details, used=False)
 
     def take_out_of(self, layer: Path) -> None:
         """A cached result must not hold the part of a folder that happened to be new. It blocks."""

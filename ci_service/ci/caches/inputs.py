@@ -10,6 +10,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from ci_service.ci.caches.store import Access, CacheStore
+from ci_service.engine.attempt import Attempt
 from ci_service.engine.json_values import dump, load
 from ci_service.errors import Invalid
 from ci_service.threads import in_thread
@@ -82,15 +83,15 @@ class CachedCommands:
     def __init__(self, store: CacheStore, workspaces: Workspaces) -> None:
         self._store, self._workspaces = store, workspaces
 
-    async def restore(self, access: Access, checkout: Checkout, key: str) -> CommandResult | None:
-        if (entry := await self._store.take(access, key)) is None:
+    async def restore(self, attempt: Attempt, access: Access, checkout: Checkout, key: str) -> CommandResult | None:
+        if (entry := await self._store.take(attempt, access, key)) is None:
             return None
         layer = await in_thread(lambda: self._store.link(entry.name, f"{checkout.folder}/{CACHED}{entry.name}"))
         result: CommandResult = load(entry.details)
         return dataclasses.replace(result, cached=True, _layers=[layer])
 
     async def keep(
-        self, access: Access, checkout: Checkout, view: View, result: CommandResult, secrets: Sequence[str]
+        self, attempt: Attempt, access: Access, checkout: Checkout, view: View, result: CommandResult, secrets: Sequence[str]
     ) -> CommandResult:
         """Moves the command's layer into the cache. After a crash, it carries on where it was."""
         assert view.cache_key
@@ -106,5 +107,5 @@ class CachedCommands:
 
         layer = await in_thread(move)
         details = dump(dataclasses.replace(result, _layers=[]), "the result")
-        await self._store.add(access.build, name, view.cache_key, checkout.sha, secrets, details, used=True)
+        await self._store.add(attempt, access.build, name, view.cache_key, checkout.sha, secrets, details, used=True)
         return dataclasses.replace(result, _layers=[layer])

@@ -13,6 +13,7 @@ from sqlmodel import Field, SQLModel
 
 from ci_service.ci.builds import BuildRecord
 from ci_service.database import Transaction, tables_of
+from ci_service.engine.attempt import Attempt
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs
 from ci_service.threads import in_thread
@@ -30,7 +31,7 @@ class EntryRow(SQLModel, table=True):
     ref: str
     sha: str
     secrets: list[str] = Field(sa_type=sa.JSON, description="The versions of secrets that its files may hold.")
-    size: int
+    size: int = Field(sa_type=sa.BigInteger)
     created_at: float
     used_at: float = Field(index=True)
     details: str
@@ -54,6 +55,7 @@ _CANDIDATES = (
     .order_by(entries.c.ref != sa.bindparam("own"), entries.c.created_at.desc())
 )
 _THIS = entries.c.name == sa.bindparam("entry")
+_LOCK = sa.select(entries.c.name).where(_THIS).with_for_update(skip_locked=True)
 _USERS = sa.select(runs.c.id, runs.c.finished_at).join(uses).where(uses.c.entry == sa.bindparam("entry"))
 _MARKS = sa.select(entries.c.secrets).join(uses).where(uses.c.run_id == sa.bindparam("run"))
 _BLOCK = 512
@@ -75,21 +77,28 @@ class CacheStore:
     def path(self, name: str) -> Path:
         return self._folder / name
 
-    async def take(self, access: Access, key: str) -> sa.Row[Any] | None:
+    async def take(self, attempt: Attempt, access: Access, key: str) -> sa.Row[Any] | None:
         """The run's own ref's newest entry, else the default branch's. It stays until the run has ended."""
         build = access.build
         wanted = {"repo": build.repo.id, "key": key, "own": build.ref, "default": build.default_ref}
 
+        def allowed(tx: Transaction) -> list[sa.Row[Any]]:
+            return [row for row in tx.execute(_CANDIDATES, wanted) if set(row.secrets) <= set(access.allowed_secrets)]
+
         def take(tx: Transaction) -> sa.Row[Any] | None:
-            for entry in tx.execute(_CANDIDATES, wanted).all():
-                if set(entry.secrets) <= set(access.allowed_secrets) and self.path(entry.name).is_dir():
-                    tx.execute(
-                        entries.update().where(_THIS), {"entry": entry.name, "used_at": self._engine.clock.now()}
-                    )
+            for entry in allowed(tx):
+                used = {"entry": entry.name, "used_at": self._engine.clock.now()}
+                # No row is updated if another node has just evicted it.
+                if self.path(entry.name).is_dir() and tx.execute(entries.update().where(_THIS), used).rowcount:
                     _use(tx, entry.name, build.run_id)
                     return entry
             return None
 
+        if self._workspaces.copies.shared:
+            for entry in await self._engine.database.read(allowed):
+                await self._workspaces.copies.fetch(attempt, [f"cache/{entry.name}"])
+                if self.path(entry.name).is_dir():
+                    break
         return await self._engine.database.write(take)
 
     async def with_inherited(self, access: Access) -> Access:
@@ -106,10 +115,11 @@ class CacheStore:
         return layer
 
     async def add(
-        self, build: BuildRecord, name: str, key: str, sha: str, secrets: Sequence[str], details: str, *, used: bool
+        self, attempt: Attempt, build: BuildRecord, name: str, key: str, sha: str, secrets: Sequence[str], details: str, *, used: bool
     ) -> None:
         """Records a folder that is in place and on disk. `used` says that the run's own layers lead to it."""
         size = await in_thread(lambda: sum(os.lstat(path).st_blocks * _BLOCK for path in all_paths(self.path(name))))
+        await self._workspaces.copies.save(attempt, [f"cache/{name}"])
 
         def add(tx: Transaction) -> None:
             if not tx.execute(sa.select(entries.c.name).where(_THIS), {"entry": name}).first():
@@ -130,12 +140,18 @@ class CacheStore:
         if excess <= 0:
             return
         for entry in tx.execute(sa.select(entries.c.name, entries.c.size).order_by(entries.c.used_at)).all():
+            if excess <= 0:
+                return
+            # Locked before its users are read, since another node may be taking it or evicting it.
+            if not tx.execute(_LOCK, {"entry": entry.name}).first():
+                continue
             users = tx.execute(_USERS, {"entry": entry.name}).all()
-            if excess > 0 and all(user.finished_at for user in users):
+            if all(user.finished_at for user in users):
                 excess -= entry.size
                 self._engine.runs.expire_files(tx, [user.id for user in users])
                 tx.execute(entries.delete().where(_THIS), {"entry": entry.name})
                 tx.on_commit(partial(self._workspaces.discard, self.path(entry.name)))
+                tx.on_commit(partial(self._workspaces.copies.doubt, f"cache/{entry.name}"))
 
     async def remove_strays(self, older_than: float) -> None:
         """Folders that a crash or a deleted repo has left without an entry."""

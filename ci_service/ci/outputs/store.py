@@ -7,7 +7,7 @@ import os
 import secrets
 import shutil
 import stat
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -21,8 +21,9 @@ from ci_service.database import Transaction
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs, steps
-from ci_service.errors import TooLarge
+from ci_service.errors import NotFound, TooLarge
 from ci_service.threads import in_thread
+from ci_service.workspaces.copies import Copies
 from ci_service.workspaces.disk import flush, remove_tree
 from ci_service.workspaces.files import Entry, as_written
 
@@ -43,16 +44,28 @@ _OVERTAKEN = sa.exists().where(
 
 
 class ArtifactStore:
-    def __init__(self, engine: Engine, work: Path) -> None:
-        self._engine, self._database = engine, engine.database
+    def __init__(self, engine: Engine, work: Path, copies: Copies) -> None:
+        self._engine, self._database, self._copies = engine, engine.database, copies
         self._root, self._layers = work / "artifacts", f"{work}/runs/"
         self._root.mkdir(parents=True, exist_ok=True)
         self._doubtful: asyncio.Queue[str] = asyncio.Queue()
-        for run_id in os.listdir(self._root):  # A crash may have come between a run's deletion and its folder's.
-            self.forget_run(run_id)
+        self.forget_strays()
 
     def folder(self, run_id: str) -> Path:
         return self._root / run_id
+
+    async def bring(self, run_id: str, rows: Sequence[sa.Row[Any]]) -> Path:
+        """The run's folder, with the bytes of these artifacts in it."""
+        folder = self.folder(run_id)
+        await self._copies.fetch(None, batches_of(rows))
+        if gone := await in_thread(lambda: [row for row in rows if row.blob and not (folder / row.blob).exists()]):
+            raise NotFound(f"the bytes of {gone[0].path!r} are gone from the data folder")
+        return folder
+
+    def forget_strays(self) -> None:
+        """A run may have been deleted just before a crash, or by another node."""
+        for run_id in os.listdir(self._root):
+            self.forget_run(run_id)
 
     def forget_run(self, run_id: str) -> None:
         """Removes its artifacts if the run is gone, and not if only its workspaces have expired."""
@@ -81,6 +94,7 @@ class ArtifactStore:
         await self._database.read(lambda tx: self._make_room(tx, attempt, rows))
         try:
             await in_thread(lambda: self._copy(entries, folder))
+            await self._copies.save(attempt, [f"artifacts/{attempt.run_id}/{folder.name}"] if folder.exists() else [])
         except BaseException:
             await in_thread(lambda: remove_tree(folder))
             raise
@@ -129,6 +143,11 @@ class ArtifactStore:
                 os.link(source, blob)
                 return True
         return False
+
+
+def batches_of(rows: Iterable[sa.Row[Any]]) -> set[str]:
+    """The folders that hold these artifacts' bytes, from the work folder."""
+    return {f"artifacts/{row.run_id}/{row.blob.partition('/')[0]}" for row in rows if row.blob}
 
 
 def _row(attempt: Attempt, entry: Entry, blob: str) -> dict[str, Any]:
