@@ -16,7 +16,6 @@ from ci_service.ci.outputs.archive import stream_tar
 from ci_service.ci.outputs.results import read_results
 from ci_service.ci.outputs.tables import Kind, Verdict
 from ci_service.database import Transaction
-from ci_service.errors import NotFound
 
 router = APIRouter(prefix="/api/v1/runs", tags=["outputs"], dependencies=[on_run()])
 

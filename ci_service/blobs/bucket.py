@@ -87,12 +87,7 @@ class Bucket:
     async def put(self, key: str, source: Path | bytes) -> None:
         """All of it or none, durably."""
         with _reaching():
-            await self._store.put_async(
-                key,
-                source,
-                chunk_size=_PART_BYTES,
-                max_concurrency=_PARTS_AT_ONCE
-            )
+            await self._store.put_async(key, source, chunk_size=_PART_BYTES, max_concurrency=_PARTS_AT_ONCE)
             if self._folder:
                 await in_thread(partial(_flush, self._folder, key))
 

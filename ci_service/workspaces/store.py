@@ -25,6 +25,7 @@ from ci_service.workspaces.worktree import RecentRepos
 logger = logging.getLogger(__name__)
 
 _CLEAN_AFTER_SECONDS = 0.25
+_FINISH_SECONDS = 5
 
 
 class Workspaces:
@@ -45,7 +46,8 @@ class Workspaces:
             self.remove_later(leftover)
 
     async def close(self) -> None:
-        await asyncio.gather(*self._preparing)
+        with suppress(TimeoutError):  # A store that hangs must not keep the service from stopping.
+            await asyncio.wait_for(asyncio.gather(*self._preparing), _FINISH_SECONDS)
         self._remove_now()
         for mirror, _ in self._repos.values():
             await mirror.close()

@@ -34,7 +34,7 @@ def unpack(archive: Path, target: Path, owner: Owner, limit: int, *, least_mode:
         owner.make_folder(draft)
         root = os.open(draft, os.O_RDONLY | os.O_DIRECTORY)
         try:
-            with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file), CHUNK) as stream:  # type: ignore[type-var]
+            with io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(file), CHUNK) as stream:
                 made = _Unpacker(stream, root, owner, limit, least_mode).run()
             flush([draft / os.fsdecode(path) for path in made])
             target.parent.mkdir(parents=True, exist_ok=True)

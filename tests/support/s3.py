@@ -25,7 +25,7 @@ _SERVERS = ("master", "volume", "filer", "s3")
 def _program():
     """scripts/setup puts it beside the virtual environment."""
     folder = Path(sys.prefix).parent / ".tools/seaweedfs/bin"
-    found = shutil.which("weed", path=f"{folder}{os.pathsep}{os.environ['PATH']}")
+    found = shutil.which("weed", path=f"{os.environ['PATH']}{os.pathsep}{folder}")
     assert found, "SeaweedFS is missing; run scripts/setup test"
     return found
 
@@ -60,7 +60,7 @@ class S3:
         return {"DYNWF_BLOB_URL": self.new_url(), **self.variables}
 
     def start(self):
-        # With its record of past elections, the lone master waits 15 seconds for another.
+        # A lone master with no record of past elections leads at once.
         shutil.rmtree(self._home / f"m{self._ports['master.port']}", ignore_errors=True)
         options = {
             "dir": self._home,

@@ -91,7 +91,9 @@ class CarriedFolders:
 
         if built_from := await in_thread(snapshot):
             details, sha = msgspec.json.encode(built_from).decode(), self._checkout.sha
-            await self._store.add(attempt, access.build, name, self._key, sha, sorted(access.given_secrets), details, used=False)
+            await self._store.add(
+                attempt, access.build, name, self._key, sha, sorted(access.given_secrets), details, used=False
+            )
 
     def take_out_of(self, layer: Path) -> None:
         """A cached result must not hold the part of a folder that happened to be new. It blocks."""

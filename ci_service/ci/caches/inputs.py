@@ -91,7 +91,13 @@ class CachedCommands:
         return dataclasses.replace(result, cached=True, _layers=[layer])
 
     async def keep(
-        self, attempt: Attempt, access: Access, checkout: Checkout, view: View, result: CommandResult, secrets: Sequence[str]
+        self,
+        attempt: Attempt,
+        access: Access,
+        checkout: Checkout,
+        view: View,
+        result: CommandResult,
+        secrets: Sequence[str],
     ) -> CommandResult:
         """Moves the command's layer into the cache. After a crash, it carries on where it was."""
         assert view.cache_key

@@ -115,7 +115,16 @@ class CacheStore:
         return layer
 
     async def add(
-        self, attempt: Attempt, build: BuildRecord, name: str, key: str, sha: str, secrets: Sequence[str], details: str, *, used: bool
+        self,
+        attempt: Attempt,
+        build: BuildRecord,
+        name: str,
+        key: str,
+        sha: str,
+        secrets: Sequence[str],
+        details: str,
+        *,
+        used: bool,
     ) -> None:
         """Records a folder that is in place and on disk. `used` says that the run's own layers lead to it."""
         size = await in_thread(lambda: sum(os.lstat(path).st_blocks * _BLOCK for path in all_paths(self.path(name))))

@@ -3,7 +3,6 @@
 Blobs are listed first and the database is asked after, so what an upload's row names is never taken for a stray.
 """
 
-import asyncio
 import logging
 from collections.abc import Sequence
 from functools import partial
