@@ -37,6 +37,10 @@ class Unavailable(Refusal):
     """Something that the answer depends on is down. A later try may work."""
 
 
+class StoreDown(Unavailable):
+    """The store behind `DYNWF_BLOB_URL` gives no usable answer."""
+
+
 class SetupError(Refusal):
     """The machine or a setting keeps the service from working. The message says how to fix it."""
 

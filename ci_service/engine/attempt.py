@@ -2,8 +2,8 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from typing import Any
 
 from msgspec import Raw
@@ -42,6 +42,7 @@ class Attempt(Caller):
         self._returned = asyncio.Event()
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._queued = self._calls_made = 0
+        self._stalled: set[object] = set()
         self._timeout = self._time_left = step.plan.timeout
         self._timer: asyncio.TimerHandle | None = None
         self._timer_set = 0.0
@@ -116,6 +117,19 @@ class Attempt(Caller):
             yield
         finally:
             slots.release(scope)
+
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """The time that a binding call spends in the block does not count towards the timeout. Blocks may nest."""
+        outermost = (call := asyncio.current_task()) not in self._stalled
+        self._stalled.add(call)
+        self._update_timer()
+        try:
+            yield
+        finally:
+            if outermost:
+                self._stalled.discard(call)
+                self._update_timer()
 
     @property
     def calls(self) -> list[asyncio.Task[None]]:
@@ -205,7 +219,7 @@ class Attempt(Caller):
         self.stuck = True
 
     def _update_timer(self) -> None:
-        counting = not self._outcome.done() and not 0 < self._queued == len(self._calls)
+        counting = not self._outcome.done() and not 0 < self._queued + len(self._stalled) == len(self._calls)
         if counting and not self._timer:
             self._timer_set = self._loop.time()
             self._timer = self._loop.call_later(max(self._time_left, 0), self._time_out)

@@ -9,6 +9,7 @@ import secrets
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import IO, Any
 
 from ci_service.sandboxes.docker import sdk
@@ -23,6 +24,7 @@ Progress = Callable[[str], None]
 
 _STEP_DONE = re.compile(r" ---> ([0-9a-f]{12})\n")
 _LAYER_DONE = re.compile(r"[0-9a-f]{12}: (Pull complete|Already exists)")
+_TAR = {"Content-Type": "application/x-tar"}
 _CUT_OFF = "the connection to the Docker engine was cut"
 
 
@@ -68,6 +70,21 @@ class ImageStore:
 
     async def keep_built(self, run_id: str, key: str, image: str) -> None:
         await self._client.call(lambda api: api.tag(image, f"{self._built}/{run_id}", key))
+
+    async def save(self, image: str, archive: Path) -> None:
+        """By its id, so that loading it gives no name to anything."""
+
+        def save(api: sdk.APIClient) -> None:
+            with open(archive, "wb") as file:
+                file.writelines(api.get_image(image))
+
+        await self._client.call(save)
+
+    async def load(self, archive: Path) -> None:
+        with open(archive, "rb") as file:
+            async with aclosing(self._client.events("/images/load", {"quiet": 1}, _TAR, file)) as events:
+                async for _ in events:
+                    pass
 
     async def pull(self, reference: Reference, login: Login | None, progress: Progress) -> Pulled:
         if not login and reference.host != sdk.INDEX_NAME:
@@ -131,7 +148,7 @@ class ImageStore:
             "memory": self._memory,
             "memswap": self._memory,
         }
-        events = self._client.events("/build", query, {"Content-Type": "application/x-tar"}, context)
+        events = self._client.events("/build", query, _TAR, context)
         try:
             async with aclosing(events):
                 async for event in events:
