@@ -39,6 +39,7 @@ class Settings(BaseSettings):
     port: int = Field(8080, ge=0, le=65535)
     public_url: _Url | None = None
     admin_token: SecretStr | None = None
+    blob_url: str | None = None
     secret_key: SecretStr | None = None
     old_secret_key: SecretStr | None = None
     github_api_url: _Url = "https://api.github.com"

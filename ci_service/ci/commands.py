@@ -112,6 +112,7 @@ class Commands:
         finally:
             if options.github_token and not attempt.detached:
                 await self._machine.tokens.take_back(self._build, name)
+        await self._workspaces.copies.save(attempt, result._layers)
         (kept if result.ok or not options.check else attempt.failed_layers).extend(result._layers)
         attempt.ran_command(cached=result.cached)
         if options.artifacts or options.junit:
@@ -121,6 +122,7 @@ class Commands:
         return result
 
     async def _collect(self, call: _Call, result: CommandResult) -> None:
+        await self._files.bring(call.attempt, call.checkout, call.stack)
         async with self._workspaces.reading(call.checkout, [*call.stack, *result._layers]) as files:
             await self._machine.outputs.collect(
                 call.attempt,
@@ -187,6 +189,7 @@ class Commands:
     async def _run_anew(self, call: _Call) -> tuple[CommandResult, str | None]:
         attempt, options, views = call.attempt, call.options, self._executions.views
         if options.inputs is None:
+            await self._files.bring(attempt, call.checkout, call.stack)
             async with attempt.slot(self._machine.slots):
                 restored = await self._restore_folders(call, call.stack)
                 view = await views.open(call.name, call.checkout, [*call.stack, *restored], copy=options.plain_copy)
@@ -200,9 +203,10 @@ class Commands:
         recipe = f"{call.recipe} {await self._tools(call)}"
         if options.secrets and attempt.step.environment:
             recipe += f" {await self._secrets.versions_in(attempt.step.environment, options.secrets)}"
+        await self._files.bring(attempt, call.checkout, [*filter(is_tracked, call.stack), *earlier])
         async with self._workspaces.reading(call.checkout, list(filter(is_tracked, call.stack))) as tracked:
             inputs = await in_thread(lambda: Inputs.find(tracked, patterns, self._workspaces.existing(earlier), recipe))
-            if hit := await self._cached.restore(await self._secrets.access(), call.checkout, inputs.key):
+            if hit := await self._cached.restore(attempt, await self._secrets.access(), call.checkout, inputs.key):
                 attempt.note(f"its inputs are unchanged, so its files come from the cache ({hit.duration:.1f} s saved)")
                 return hit, None
             restored, fill = (
@@ -241,7 +245,7 @@ class Commands:
         if ok and (options.caches or view.cache_key):
             access = await self._machine.caches.with_inherited(await self._secrets.access())
             if view.saves_folders and running:
-                await (await self._folders(call)).save(access, view, ending.layers)
+                await (await self._folders(call)).save(call.attempt, access, view, ending.layers)
             if view.cache_key:
                 if options.caches:
                     await in_thread(
@@ -253,7 +257,7 @@ class Commands:
                     for given in access.given_secrets
                     if from_others or given.split()[0] in options.secret_variables
                 )
-                result = await self._cached.keep(access, call.checkout, view, result, may_hold)
+                result = await self._cached.keep(call.attempt, access, call.checkout, view, result, may_hold)
         return result, ending.limit
 
     async def _restore_folders(self, call: _Call, stack: Sequence[str]) -> list[str]:
@@ -265,7 +269,9 @@ class Commands:
             return []
         call.carries = True
         # A cached command's inputs are fresh copies, so they are newer already.
-        restored = await folders.restore(await self._secrets.access(), stack, stamp=call.options.inputs is None)
+        restored = await folders.restore(
+            call.attempt, await self._secrets.access(), stack, stamp=call.options.inputs is None
+        )
         if restored:
             call.attempt.note(f"restored {', '.join(call.options.caches)} from the cache")
         return restored

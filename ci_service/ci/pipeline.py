@@ -13,6 +13,7 @@ from ci_service.ci.image_library import ImageLibrary
 from ci_service.ci.images import Images
 from ci_service.ci.origins import Origins
 from ci_service.ci.reports.comments import Comments, PullRequests
+from ci_service.ci.run_commits import RunCommits
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.secrets import SecretStore
 from ci_service.ci.sources import CLASS
@@ -47,7 +48,7 @@ class Pipelines:
         mirror, origin = workspaces.mirror(build.repo.id), self.origins.of(build.repo, from_fork=build.from_fork)
         if build.from_fork and build.facts is None:
             build = await self.admission.hold(build, step, mirror)
-        commit = await mirror.commit(origin, build.sha, build.ref)
+        commit = await RunCommits(build, workspaces, origin).find(build.sha, build.ref)
         workspaces.get_ready(build.repo.id, commit.sha)
         if not build.sha_is_commit or commit.sha != build.sha:
             await database.write(lambda tx: update_build(tx, run_id, sha=commit.sha, sha_is_commit=True))
@@ -62,14 +63,14 @@ class Pipelines:
         return await code.entrypoint(CLASS, self._host(build)).run(event, step)
 
     def _host(self, build: BuildRecord) -> Host:
-        files = StepFiles(build, self.machine.workspaces)
+        origin = self.origins.of(build.repo, from_fork=build.from_fork)
+        commits = RunCommits(build, self.machine.workspaces, origin)
+        files = StepFiles(build, self.machine.workspaces, commits)
         secrets = RunSecrets(build, self.secrets, self.machine.tokens)
         images = Images(build, self.library, files, secrets, self.machine.slots, self.engine.settings)
         commands = Commands(build, self.machine, files, secrets, images.resolve)
         bindings = {
-            "artifacts": Artifacts(
-                build, self.machine.workspaces, self.origins.of(build.repo, from_fork=build.from_fork)
-            ),
+            "artifacts": Artifacts(build, self.machine.workspaces, origin, commits),
             "github": PullRequests(build, self.comments),
             "workflows": wrap_workflow_binding(
                 {"repo": build.repo.id},

@@ -27,7 +27,9 @@ from dynwf import Change, PullRequest
 
 _UNFINISHED = sa.select(runs.c.id).where(runs.c.status.in_(set(Status) - ENDED)).order_by(runs.c.id)
 # A shell may have these set for a real service.
-_NOT_A_SERVICES = dict.fromkeys(("github_token", "gitea_token", "secret_key", "old_secret_key", "public_url"))
+_NOT_A_SERVICES = dict.fromkeys(
+    ("github_token", "gitea_token", "secret_key", "old_secret_key", "public_url", "blob_url")
+)
 
 
 class LocalRunner:

@@ -26,6 +26,7 @@ from ci_service.ci.repo_identities import Identities
 from ci_service.ci.reports.reporting import Reporting
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
+from ci_service.ci.stored.opening import open_copies
 from ci_service.ci.triggers.manual import ManualRuns
 from ci_service.ci.triggers.schedules import Schedules
 from ci_service.ci.triggers.starting import Triggers
@@ -88,7 +89,7 @@ async def open_ci(
         platform = await stack.enter_async_context(open_platform(settings, clock))
         engine, database, work = platform.engine, platform.engine.database, settings.data / "work"
 
-        workspaces = Workspaces(work, settings.sandbox_uid)
+        workspaces = Workspaces(work, settings.sandbox_uid, await stack.enter_async_context(open_copies(engine)))
         stack.push_async_callback(workspaces.close)
         engine.runs.on_files_unneeded(workspaces.forget_run)
         sandbox = Bubblewrap(settings, work)
@@ -104,12 +105,12 @@ async def open_ci(
         reporting = Reporting(engine, forges, vault, runs.deployments)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
         stack.push_async_callback(docker.close)
-        library = ImageLibrary(database, docker.images, registries)
+        library = ImageLibrary(database, docker.images, registries, workspaces)
         stack.push_async_callback(library.close)
         engine.runs.on_files_unneeded(library.forget_run)
         backends, caches = Backends(sandbox, docker), CacheStore(engine, workspaces)
         executions = Executions(engine, Views(workspaces), backends)
-        artifacts = ArtifactStore(engine, work)
+        artifacts = ArtifactStore(engine, work, workspaces.copies)
         engine.runs.on_files_unneeded(artifacts.forget_run)
         machine = Machine(
             settings,
@@ -148,7 +149,7 @@ async def open_ci(
             upkeep=lambda: [
                 executions.clear_away(),
                 executions.watch_disk(),
-                keep_house(engine, workspaces, caches),
+                keep_house(engine, workspaces, caches, artifacts),
                 artifacts.clear_away(),
                 sweep_docker(docker, library, executions.views, engine.clock),
             ],
