@@ -1,0 +1,18 @@
+"""Each worker begins with slow tests, so that no long one is left for the end, and one Docker engine serves most."""
+
+import pytest
+
+_LANES = (("test_real_projects",), ("test_docker", "test_heavy_fixtures"), ("test_crashes", "test_reattachment"))
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """`--dist worksteal` deals the tests out in equal runs, and an idle worker takes from the end of another's."""
+    workers = getattr(config, "workerinput", {}).get("workercount", 1)
+    lanes = [[item for item in items if item.path.name.startswith(names)] for names in _LANES]
+    slow = {item for lane in lanes for item in lane}
+    ordered = [item for item in items if item not in slow]
+    for worker in range(workers):
+        start = len(items) * worker // workers
+        ordered[start:start] = [item for lane in lanes[worker::workers] for item in lane]
+    items[:] = ordered
