@@ -11,7 +11,7 @@ from ci_service.workspaces.disk import remove_tree
 from tests.support.services import InProcess, InThread
 from tests.support.users import as_ordinary_user
 
-pytest_plugins = ["tests.support.browser", "tests.support.git_fixtures"]
+pytest_plugins = ["tests.support.browser", "tests.support.git_fixtures", "tests.support.ordering"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")

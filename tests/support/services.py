@@ -19,6 +19,7 @@ from ci_service.settings import Settings
 from ci_service.web.server import Server
 from tests.support import github
 from tests.support.clock import JumpingClock
+from tests.support.forking import ForkedCommand
 from tests.support.projects import Project
 from tests.support.tenants import Tenant
 
@@ -109,9 +110,11 @@ class InProcess(_Service):
         super().__init__(folder)
         self.wrapper, self.env = wrapper, clean_env(DYNWF_ADMIN_TOKEN=TOKEN) | env
 
+    def _launch(self, *arguments):
+        return subprocess.Popen([*self.wrapper, DYNWF, *arguments], env=self.env, stdout=subprocess.PIPE, text=True)
+
     def start(self):
-        argv = [*self.wrapper, DYNWF, "serve", "--data", self.data, "--port", "0"]
-        self.process = subprocess.Popen(argv, env=self.env, stdout=subprocess.PIPE, text=True)
+        self.process = self._launch("serve", "--data", self.data, "--port", "0")
         self.banner = ""
         while "listening" not in self.banner:
             line = self.process.stdout.readline()
@@ -127,3 +130,13 @@ class InProcess(_Service):
     def crash(self):
         self.process.kill()
         self.process.communicate()
+
+
+class Forked(InProcess):
+    """As real and as killable, but it starts with its imports done, and so cannot have a wrapper."""
+
+    def __init__(self, folder, **env):
+        super().__init__(folder, **env)
+
+    def _launch(self, *arguments):
+        return ForkedCommand(arguments, self.env)
