@@ -3,7 +3,7 @@
 import re
 import time
 
-from tests.support.services import InProcess
+from tests.support.services import Forked
 from tests.support.waiting import wait_for
 
 EXCLUSIVE = """
@@ -83,7 +83,7 @@ def test_a_key_is_held_until_the_terminated_command_has_stopped(service):
 
 
 def test_a_crash_after_a_restart_leaves_no_key_stuck(start):
-    service = start(InProcess)
+    service = start(Forked)
     run = service.run(STUBBORN).until_logged("==> deploy").do("restart")
     service.crash()
     service.start()

@@ -10,7 +10,7 @@ import pytest
 from tests.conftest import disk_folder
 from tests.support.containers import WithDocker, containers_of, leftovers
 from tests.support.docker import BUSYBOX, shared_engine
-from tests.support.services import InProcess
+from tests.support.services import Forked, InProcess
 from tests.support.users import as_ordinary_user
 from tests.support.waiting import wait_for
 
@@ -88,7 +88,7 @@ def test_many_layers_are_all_mounted(service):
 
 def test_a_running_container_is_attached_again_and_strays_are_swept(folder):
     engine = shared_engine()
-    with InProcess(folder, DOCKER_HOST=engine.host) as service:
+    with Forked(folder, DOCKER_HOST=engine.host) as service:
         run = service.run(
             f"""
             web = Service("{BUSYBOX}", command=["httpd", "-f", "-h", "/etc"], ready="nc localhost 80 </dev/null")

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.services import InProcess
+from tests.support.services import Forked, InProcess
 
 
 def _shell(service, script, options=""):
@@ -110,7 +110,7 @@ def test_network_false_leaves_only_loopback(either_user):
 
 def test_a_data_folder_inside_a_toolchain_stays_hidden(folder):
     (folder / "tool").write_text("shown")
-    with InProcess(folder, DYNWF_TOOLCHAINS=str(folder.parent)) as service:
+    with Forked(folder, DYNWF_TOOLCHAINS=str(folder.parent)) as service:
         assert _shell(service, f"cat '{folder}/tool'; ls -A '{service.data}' 2>/dev/null") == "shown"
 
 

@@ -10,6 +10,7 @@ import psutil
 import pytest
 
 from ci_service.local.mistakes import find_mistakes
+from tests.support.forking import ForkedCommand
 from tests.support.processes import children
 from tests.support.projects import pipeline
 from tests.support.services import DYNWF, clean_env
@@ -37,15 +38,13 @@ class Laptop:
         self.git("add", "--all", at=at)
         self.git("commit", "--message=All", at=at)
 
-    def start(self, *arguments, at=".", env=None, **options):
+    def start(self, *arguments, **options):
         streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-        return subprocess.Popen(
-            [DYNWF, *arguments], cwd=self.root / at, env=self.env | (env or {}), **streams | options
-        )
+        return subprocess.Popen([DYNWF, *arguments], cwd=self.root, env=self.env, **streams | options)
 
-    def dynwf(self, *arguments, input="", code=0, **options):
-        with self.start(*arguments, **options) as process:
-            printed = process.communicate(input, timeout=60)[0]
+    def dynwf(self, *arguments, at=".", env=None, input="", code=0):
+        process = ForkedCommand(arguments, self.env | (env or {}), self.root / at, input, join_stderr=True)
+        printed = process.communicate()[0]
         assert process.returncode == code, printed
         return printed
 

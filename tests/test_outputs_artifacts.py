@@ -5,7 +5,7 @@ import os
 import subprocess
 import tarfile
 
-from tests.support.services import InProcess
+from tests.support.services import Forked
 from tests.support.waiting import wait_for
 
 DAY = 86400
@@ -185,7 +185,7 @@ def test_artifacts_are_limited_per_run_and_last_as_long_as_it(start):
 
 
 def test_a_command_that_is_collected_twice_is_kept_once(start):
-    service = start(InProcess, DYNWF_MAX_ARTIFACT_BYTES="100")
+    service = start(Forked, DYNWF_MAX_ARTIFACT_BYTES="100")
     run = service.run(
         """
         async def build():

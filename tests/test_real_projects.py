@@ -63,20 +63,28 @@ def test_the_package_runs_the_demo_installed_from_a_wheel_or_from_git(folder):
             if (ROOT / name).exists():
                 (checkout / "source" / name).parent.mkdir(parents=True, exist_ok=True)
                 shutil.copy(ROOT / name, checkout / "source" / name)
-        subprocess.run([sys.executable, "-m", "build", "-o", checkout, checkout / "source"], **environment)
+        subprocess.run(
+            [sys.executable, "-m", "build", "--installer=uv", "-o", checkout, checkout / "source"], **environment
+        )
         script = "git init -q; git add .; git -c user.name=Test -c user.email=test@localhost commit -qm All"
         subprocess.run(script, shell=True, cwd=checkout / "source", **environment)
         subprocess.run(["git", "clone", "-q", "--bare", "source", "source.git"], cwd=checkout, **environment)
         shutil.rmtree(checkout / "source")
         subprocess.run([sys.executable, "-m", "venv", "--without-pip", checkout / "venv"], **environment)
-        pip = [sys.executable, "-m", "pip", "--quiet", "--python", checkout / "venv/bin/python"]
-        for requirement in (*checkout.glob("*.whl"), f"git+{(checkout / 'source.git').as_uri()}"):
-            install = ["install", "--no-compile", "-c", ROOT / "requirements-dev.txt", requirement]
-            subprocess.run([*pip, *install], **environment)
+        python = ["--quiet", "--python", checkout / "venv/bin/python"]
+        uv, pip = [sys.executable, "-m", "uv", "pip"], [sys.executable, "-m", "pip", *python]
+        # uv is far quicker at the dependencies, which pip then finds in place.
+        for install in (
+            [*uv, "install", *python, *checkout.glob("*.whl")],
+            [*pip, "install", "--no-compile", f"git+{(checkout / 'source.git').as_uri()}"],
+        ):
+            subprocess.run([*install, "-c", ROOT / "requirements-dev.txt"], **environment)
+            # Each module is compiled once, and none may come from the checkout.
+            env = clean_env(PYTHONDONTWRITEBYTECODE="", PYTHONPATH="")
             demo = subprocess.run(
-                [checkout / "venv/bin/dynwf", "demo"], cwd=folder, capture_output=True, text=True, env=clean_env()
+                [checkout / "venv/bin/dynwf", "demo"], cwd=folder, capture_output=True, text=True, env=env
             )
             assert demo.returncode == 0 and demo.stdout.count("deployed eta-") == 1, demo.stdout + demo.stderr
-            subprocess.run([*pip, "uninstall", "--yes", "dynwf"], **environment)
+            subprocess.run([*uv, "uninstall", *python, "dynwf"], **environment)
     finally:
         shutil.rmtree(checkout)

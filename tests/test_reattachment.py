@@ -6,7 +6,7 @@ import psutil
 import pytest
 
 from tests.support.processes import children
-from tests.support.services import InProcess
+from tests.support.services import Forked
 from tests.support.waiting import wait_for
 
 # It counts until the test makes the file that it waits for, in the command's own /tmp.
@@ -28,7 +28,7 @@ def supervisors(service):
 @pytest.mark.parametrize("ends_meanwhile", [False, True], ids=["still running", "ended meanwhile"])
 @pytest.mark.parametrize("how", ["crash", "stop"])
 def test_a_command_is_neither_killed_nor_repeated_and_loses_no_log(start, how, ends_meanwhile):
-    service = start(InProcess)
+    service = start(Forked)
     project = service.project(f"""
         async def deploy():
             first = await run_in_sandbox(ws, "echo $RANDOM$RANDOM | tee first")
@@ -54,7 +54,7 @@ def test_a_command_is_neither_killed_nor_repeated_and_loses_no_log(start, how, e
 
 
 def test_a_base_stays_pinned_across_a_restart(start):
-    service = start(InProcess)
+    service = start(Forked)
     project = service.project(
         """return (await step.run("a", ws, "echo up; until [ -e /tmp/go ]; do sleep 0.01; done; cat v")).stdout""",
         {"v": "1"},
@@ -70,7 +70,7 @@ def test_a_base_stays_pinned_across_a_restart(start):
 
 
 def test_a_lost_command_runs_again_unless_it_may_have_been_a_deploy(start):
-    service = start(InProcess)
+    service = start(Forked)
     project = service.project(f"""
         results = await asyncio.gather(
             step.run("test", ws, "test ! -e partial; touch partial; " + {COUNT!r}),
@@ -95,7 +95,7 @@ def test_a_lost_command_runs_again_unless_it_may_have_been_a_deploy(start):
 
 
 def test_a_command_whose_run_is_terminated_before_it_is_attached_to_is_stopped(start):
-    service = start(InProcess)
+    service = start(Forked)
     run = service.run('await step.run("a", ws, "echo up; sleep 600")').until_logged("up").do("pause")
     [supervisor] = supervisors(service)
     service.crash()
@@ -106,7 +106,7 @@ def test_a_command_whose_run_is_terminated_before_it_is_attached_to_is_stopped(s
 
 
 def test_a_timeout_counts_the_time_that_the_service_was_down(start):
-    service = start(InProcess)
+    service = start(Forked)
     run = service.run('await step.run("a", ws, "echo up; sleep 600", timeout=7)').until_logged("up")
     began = time.monotonic()
     service.crash()
@@ -116,7 +116,7 @@ def test_a_timeout_counts_the_time_that_the_service_was_down(start):
 
 
 def test_a_command_that_ended_in_time_while_the_service_was_down_has_not_timed_out(start):
-    service = start(InProcess)
+    service = start(Forked)
     run = service.run(f'await step.run("a", ws, {COUNT!r}, timeout=3, retries=Retry(1, delay=0))').until_logged("began")
     [supervisor], began = supervisors(service), time.monotonic()
     service.crash()
@@ -128,7 +128,7 @@ def test_a_command_that_ended_in_time_while_the_service_was_down_has_not_timed_o
 
 
 def test_a_commits_layer_above_a_busy_base_is_left_alone_after_a_restart(start):
-    service = start(InProcess)
+    service = start(Forked)
     body = """return (await step.run("a", ws, "echo up; until [ -e /tmp/go ]; do sleep 0.01; done; cat d/v")).stdout"""
     project = service.project(body, {"d/v": "1"})
     runs = [project.push().until_logged("up")]

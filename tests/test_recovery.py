@@ -6,7 +6,7 @@ from contextlib import closing
 import psutil
 
 from tests.support.processes import named
-from tests.support.services import InProcess
+from tests.support.services import Forked, InProcess
 from tests.support.waiting import wait_for
 
 DEPLOY = """
@@ -21,7 +21,7 @@ def _commands(service):
 
 
 def test_a_parked_run_deploys_its_own_code_and_files_after_a_kill(start):
-    service = start(InProcess)
+    service = start(Forked)
     project = service.project(DEPLOY.replace("VERSION", "old"), {"source": "one"})
     project.secret("KEY", "a-secret")
     run = project.push().parked()
@@ -39,7 +39,7 @@ def test_a_parked_run_deploys_its_own_code_and_files_after_a_kill(start):
 
 
 def test_a_parked_run_needs_neither_its_origin_nor_its_base(start):
-    service = start(InProcess)
+    service = start(Forked)
     project = service.project(DEPLOY, {"source": "one"})
     project.secret("KEY", "a-secret")
     run = project.push().parked()
@@ -54,7 +54,7 @@ def test_a_parked_run_needs_neither_its_origin_nor_its_base(start):
 
 
 def test_an_acknowledged_webhook_is_run_after_a_kill(start):
-    service = start(InProcess)
+    service = start(Forked)
     project = service.project('return (await step.run("a", ws, "sleep 0.2; echo done")).stdout')
     runs = [project.push() for _ in range(6)]
     service.crash()
@@ -85,7 +85,7 @@ def test_timers_and_events_keep_their_order_across_a_stop(start):
 
 
 def test_a_stretch_whose_token_is_stale_writes_nothing_and_stops_its_command(start):
-    service = start(InProcess)
+    service = start(Forked)
     run = service.run('await step.run("a", ws, "while true; do echo tick; sleep 0.1; done")').until_logged("tick")
     with closing(sqlite3.connect(service.data / "dynwf.db")) as database, database:
         database.execute("UPDATE runs SET token = token + 1")
@@ -107,7 +107,7 @@ def test_a_missing_layer_fails_the_run(service):
 
 
 def test_a_lost_command_with_secrets_is_not_retried(start):
-    service = start(InProcess)
+    service = start(Forked)
     project = service.project('await step.run("deploy", ws, "sleep 600", secrets=["KEY"], retries=Retry(1, delay=0))')
     project.secret("KEY", "a-secret")
     run = project.push()
@@ -117,7 +117,7 @@ def test_a_lost_command_with_secrets_is_not_retried(start):
 
 
 def test_a_set_keeps_its_order_across_a_restart(start):
-    service = start(InProcess)
+    service = start(InProcess)  # Forked ones would share a hash seed.
     run = service.run("""
         for cell in {(str(version), None) for version in range(12)}:
             await step.do(cell[0], lambda: None)

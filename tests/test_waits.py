@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 
-from tests.support.services import InProcess
+from tests.support.services import Forked
 from tests.support.waiting import wait_for
 
 GATED = """
@@ -136,7 +136,7 @@ def test_a_waiting_run_holds_no_task(start):
 
 
 def test_a_waiting_run_holds_no_process_or_mount(start):
-    service = start(InProcess)
+    service = start(Forked)
     project = service.project('await step.run("build", ws, "touch out")\nawait step.sleep("nap", "1 day")')
 
     def processes():
