@@ -1,4 +1,6 @@
 BIN := .venv/bin
+# One more than there are cores, since many tests wait.
+WORKERS ?= $(shell expr $$(nproc) + 1)
 
 .PHONY: demo test lint bench setup
 
@@ -7,7 +9,7 @@ demo: setup
 
 test:
 	@scripts/setup test
-	PATH="$(CURDIR)/.tools/pnpm/node_modules/.bin:$$PATH" $(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	PATH="$(CURDIR)/.tools/pnpm/node_modules/.bin:$$PATH" $(BIN)/pytest -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check --no-cache
