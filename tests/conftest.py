@@ -9,10 +9,11 @@ from hypothesis import settings
 
 from ci_service.workspaces.disk import remove_tree
 from tests.support.postgres import Postgres
+from tests.support.s3 import running_s3
 from tests.support.services import InProcess, InThread
 from tests.support.users import as_ordinary_user
 
-pytest_plugins = ["tests.support.browser", "tests.support.git_fixtures"]
+pytest_plugins = ["tests.support.browser", "tests.support.git_fixtures", "tests.support.ordering"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -62,6 +63,14 @@ def store():
 @pytest.fixture(scope="session")
 def postgres():
     with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with running_s3() as server, pytest.MonkeyPatch.context() as patch:
+        for name, value in server.variables.items():
+            patch.setenv(name, value)
         yield server
 
 

@@ -13,7 +13,7 @@ from tests.conftest import disk_folder
 from tests.support.containers import WithDocker
 from tests.support.docker import BUSYBOX, shared_engine
 from tests.support.git_hosts import LFS_ATTRIBUTES, large, link
-from tests.support.s3 import KEY_ID, SECRET, running_s3
+from tests.support.s3 import KEY_ID, SECRET
 from tests.support.services import DYNWF, InThread, clean_env
 from tests.support.waiting import wait_for
 
@@ -29,14 +29,6 @@ def store(folder):
 @pytest.fixture
 def stored(start, store):
     return start(blob_url=store.as_uri())
-
-
-@pytest.fixture(scope="module")
-def s3():
-    with running_s3() as server, pytest.MonkeyPatch.context() as patch:
-        for name, value in server.variables.items():
-            patch.setenv(name, value)
-        yield server
 
 
 def move(service):

@@ -199,6 +199,12 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("scope", "space", "key"),
     )
     op.create_table(
+        "store_owner",
+        sa.Column("id", sa.Integer(), nullable=False),
+        sa.Column("token", _TEXT, nullable=False),
+        sa.PrimaryKeyConstraint("id"),
+    )
+    op.create_table(
         "tenants",
         sa.Column("id", _TEXT, nullable=False),
         sa.Column("version", _TEXT, nullable=False),
@@ -297,7 +303,7 @@ def upgrade() -> None:
         sa.Column("ref", _TEXT, nullable=False),
         sa.Column("sha", _TEXT, nullable=False),
         sa.Column("secrets", sa.JSON(), nullable=False),
-        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("size", sa.BigInteger(), nullable=False),
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.Column("used_at", sa.Float(), nullable=False),
         sa.Column("details", _TEXT, nullable=False),
