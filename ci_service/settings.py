@@ -61,7 +61,7 @@ class Settings(BaseSettings):
     worker: bool = True
     worker_name: str | None = None
     labels: Annotated[list[Annotated[str, Field(pattern=f"^{LABEL}$")]], NoDecode, BeforeValidator(_split)] = []
-    takeover_seconds: float = Field(8, ge=1)
+    takeover_seconds: float = Field(7, ge=1)
     drain_seconds: NonNegativeFloat = 3600
 
     slots: PositiveInt = max(4, os.cpu_count() or 1)

@@ -8,8 +8,9 @@ from contextlib import closing
 import psycopg
 import pytest
 
+from ci_service.database import Transaction
 from ci_service.database.stores import Postgres as Store
-from tests.support.cluster import Cable, Cluster
+from tests.support.cluster import TAKEOVER_SECONDS, Cable, Cluster
 from tests.support.postgres import Postgres
 from tests.support.s3 import running_s3
 from tests.support.waiting import wait_for
@@ -107,8 +108,6 @@ def test_a_frozen_worker_that_thaws_writes_nothing_and_stops_its_commands(cluste
 
 
 def test_a_process_that_freezes_inside_a_transaction_holds_up_nobody_for_long(cluster):
-    from ci_service.database import Transaction
-
     cluster.worker()
     store = Store(cluster.url)
     with store.engine.connect() as connection:
@@ -142,7 +141,7 @@ def test_runs_outlast_the_database_the_store_and_a_cut_cable(folder, monkeypatch
             postgres.crash()
             assert cluster.api.http.get(cut_off.api).status_code == 503
             s3.stop()
-            time.sleep(2.5)  # Until every heartbeat is stale.
+            time.sleep(TAKEOVER_SECONDS + 0.5)  # Until every heartbeat is stale.
             postgres.start()
             near.release()
             for run in others:

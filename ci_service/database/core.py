@@ -76,14 +76,14 @@ class Database:
         """`work` sees one snapshot."""
 
         def in_snapshot(may_be_stale: bool = True) -> T:
-            with self._engine.connect() as connection, connection.begin():
-                try:
+            try:
+                with self._engine.connect() as connection, connection.begin():
                     self._store.begin_read(tx := Transaction(connection))
-                except sa.exc.DBAPIError as error:
-                    if not (error.connection_invalidated and may_be_stale):
-                        raise
-                else:
+                    may_be_stale = False
                     return work(tx)
+            except sa.exc.DBAPIError as error:
+                if not (error.connection_invalidated and may_be_stale):
+                    raise
             self._engine.dispose()  # The server has restarted, so the pool's other connections are gone too.
             return in_snapshot(may_be_stale=False)
 

@@ -11,7 +11,7 @@ from ci_service.workspaces.disk import remove_tree
 from tests.support.processes import named
 from tests.support.services import Forked, InThread
 
-TAKEOVER_SECONDS = 2
+TAKEOVER_SECONDS = 3
 
 
 class Worker(Forked):

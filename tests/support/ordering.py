@@ -2,7 +2,11 @@
 
 import pytest
 
-_LANES = (("test_real_projects",), ("test_docker", "test_heavy_fixtures"), ("test_crashes", "test_reattachment"))
+_LANES = (
+    ("test_real_projects",),
+    ("test_docker", "test_heavy_fixtures"),
+    ("test_cluster", "test_store", "test_crashes"),
+)
 
 
 @pytest.hookimpl(trylast=True)
