@@ -14,6 +14,7 @@ from benchmarks import (
     pages,
     repo_page,
     reports,
+    store,
 )
 from benchmarks.bench import Scenario, report
 
@@ -24,6 +25,7 @@ DEFAULT_ROUNDS: dict[Scenario, int] = {
     command_line.commands: 20,
     laptop.local: 10,
     reports.requests: 1,
+    store.store: 3,
     **dict.fromkeys((pages.pages, pages.browser), 5),
     **dict.fromkeys((engine_scenarios.steps, engine_scenarios.tenants, engine_scenarios.throughput), 3),
     **dict.fromkeys((engine_scenarios.scale, engine_scenarios.waking), 3),
