@@ -8,6 +8,7 @@ from typing import IO
 from ci_service.ci.build_context import BuildContext
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.image_library import ImageLibrary
+from ci_service.ci.placement import Placement
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.step_files import StepFiles
 from ci_service.engine.attempt import Attempt
@@ -36,9 +37,11 @@ class Images:
         secrets: RunSecrets,
         slots: FairSlots,
         settings: Settings,
+        placement: Placement,
     ) -> None:
         self._build, self._library, self._store, self._files = build, library, library.store, files
         self._secrets, self._slots, self._settings = secrets, slots, settings
+        self._placement = placement
         self._pulled: dict[Reference, str] = {}
 
     async def resolve(self, attempt: Attempt, image: str | Image) -> str:
@@ -72,6 +75,7 @@ class Images:
     ) -> Image:
         if (reference := Reference.parse(tag)).is_digest:
             raise Invalid(f"an image is built under a tag, not a digest as in {tag}")
+        await self._placement.settle(attempt, self._build, None)
         login = await self._library.registries.for_push(self._build, reference.host) if push else None
         triggers: list[str] = []
         with tempfile.TemporaryFile(dir=self._settings.data) as archive:
