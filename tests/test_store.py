@@ -21,14 +21,14 @@ PARK = 'await step.wait_for_event("go", type="go")'
 
 
 @pytest.fixture
-def store(folder):
+def shared(folder):
     (folder / "store").mkdir()
     return folder / "store"
 
 
 @pytest.fixture
-def stored(start, store):
-    return start(blob_url=store.as_uri())
+def stored(start, shared):
+    return start(blob_url=shared.as_uri())
 
 
 def move(service):
@@ -37,8 +37,8 @@ def move(service):
     service.start()
 
 
-def blobs(store, area=""):
-    return sorted(os.path.join(top, name) for top, _, names in os.walk(store / area) for name in names)
+def blobs(shared, area=""):
+    return sorted(os.path.join(top, name) for top, _, names in os.walk(shared / area) for name in names)
 
 
 def test_a_parked_run_goes_on_with_its_files_on_another_machine(start, s3):
@@ -89,7 +89,7 @@ def test_a_store_that_is_down_fails_no_step_and_repeats_no_command(start, s3):
     assert log.splitlines().count("deployed") == log.count("out of reach") == run.step("deploy")["attempts"] == 1
 
 
-def test_a_store_that_cannot_be_used_stops_the_start(folder, s3, store, monkeypatch):
+def test_a_store_that_cannot_be_used_stops_the_start(folder, s3, shared, monkeypatch):
     def refusal(url):
         service = InThread(folder, blob_url=url)
         with service.http, pytest.raises(SetupError) as raised:
@@ -98,14 +98,14 @@ def test_a_store_that_cannot_be_used_stops_the_start(folder, s3, store, monkeypa
         return str(raised.value)
 
     assert "must be s3://" in refusal(f"s3://{KEY_ID}:{SECRET}@dynwf") and "must be s3://" in refusal("/a/folder")
-    assert "is not a folder" in refusal((store / "missing").as_uri())
-    (store / "owner").write_text("someone else")
-    assert "another database" in refusal(store.as_uri())
+    assert "is not a folder" in refusal((shared / "missing").as_uri())
+    (shared / "owner").write_text("someone else")
+    assert "another database" in refusal(shared.as_uri())
     monkeypatch.setenv("AWS_SECRET_ACCESS_KEY", "wrong-secret")
     assert "403 SignatureDoesNotMatch" in refusal(s3.new_url())
 
 
-def test_caches_come_from_the_store_and_one_that_is_gone_is_a_miss(stored, store):
+def test_caches_come_from_the_store_and_one_that_is_gone_is_a_miss(stored, shared):
     project = stored.project(
         """
         made = await step.run("make", ws, "cp source made", inputs=["source"])
@@ -118,23 +118,28 @@ def test_caches_come_from_the_store_and_one_that_is_gone_is_a_miss(stored, store
     move(stored)
     assert project.start().output() == [True, "xx"]
     move(stored)
-    remove_tree(store / "cache")
+    remove_tree(shared / "cache")
     assert project.start().output() == [False, "x"]
 
 
-def test_an_absent_disk_is_waited_for_and_a_damaged_layer_is_lost(stored, store):
-    body = f'await step.run("a", ws, "echo made > f")\n{PARK}\nreturn (await step.run("b", ws, "cat f")).stdout'
+def test_an_absent_disk_is_waited_for_and_a_damaged_layer_is_lost(stored, shared):
+    body = f"""
+        await step.run("a", ws, "echo made > f", artifacts=["f"])
+        {PARK}
+        return (await step.run("b", ws, "cat f")).stdout
+    """
     whole, damaged = (stored.run(body).parked() for _ in range(2))
     move(stored)
-    os.truncate(next(path for path in blobs(store, f"runs/{damaged.id}") if "/commits/" not in path), 60)
-    store.rename(store.with_name("away"))
+    os.truncate(next(path for path in blobs(shared, f"runs/{damaged.id}") if "/commits/" not in path), 60)
+    shared.rename(shared.with_name("away"))
     whole.send("go").until_logged("this step waits for it")
-    store.with_name("away").rename(store)
+    assert stored.http.get(f"{whole.api}/artifacts/f").status_code == 503
+    shared.with_name("away").rename(shared)
     assert whole.output() == "made\n"
     assert "WorkspaceLost" in str(damaged.send("go").error())
 
 
-def test_commits_and_submodules_follow_a_run_even_after_a_forced_push(stored, store):
+def test_commits_and_submodules_follow_a_run_even_after_a_forced_push(stored, shared):
     project = stored.project("pass", {"file": "base\n"})
     base, library = project.sha, stored.project(files={"file": "library\n"})
     library.path = library.path.rename(project.path.with_name("library"))
@@ -153,15 +158,15 @@ def test_commits_and_submodules_follow_a_run_even_after_a_forced_push(stored, st
     )
     link(project, "library", "../library", library.sha)
     run = project.push().parked()
-    wait_for(lambda: len([path for path in blobs(store) if "/commits/" in path and "#" not in path]) == 2)
+    wait_for(lambda: len([path for path in blobs(shared) if "/commits/" in path and "#" not in path]) == 2)
     for command in (f"reset --hard {base}", "branch -D other", "reflog expire --expire=now --all", "gc --prune=now"):
         project.git(*command.split())
     move(stored)
     assert run.send("go").output() == "large\nlibrary\nother\n"
 
 
-def test_blobs_go_with_what_names_them(start, store):
-    service = start(blob_url=store.as_uri(), max_cache_bytes=150_000)
+def test_blobs_go_with_what_names_them(start, shared):
+    service = start(blob_url=shared.as_uri(), max_cache_bytes=150_000)
     project = service.project(
         """
         await step.run("make", ws, "head -c 100000 /dev/urandom > made", inputs=["source"])
@@ -171,19 +176,23 @@ def test_blobs_go_with_what_names_them(start, store):
         {"source": "1"},
     )
     (first := project.push()).output()
-    (entry,) = blobs(store, "cache")
-    assert len([path for path in blobs(store, "runs") if "/commits/" not in path]) == 1
+    (entry,) = blobs(shared, "cache")
+    assert len([path for path in blobs(shared, "runs") if "/commits/" not in path]) == 1
     move(service)
     project.commit(files={"source": "2"})
     (second := project.push()).output()
-    wait_for(lambda: not os.path.exists(entry) and not blobs(store, f"runs/{first.id}"), "the eviction")
+    wait_for(lambda: not os.path.exists(entry) and not blobs(shared, f"runs/{first.id}"), "the eviction")
     assert service.http.get(f"{first.api}/artifacts/out").text == "kept\n"
     service.http.delete(first.api).raise_for_status()
-    wait_for(lambda: not blobs(store, f"artifacts/{first.id}"), "the deletion")
+    wait_for(lambda: not blobs(shared, f"artifacts/{first.id}"), "the deletion")
 
-    needed = blobs(store)
-    strays = [store / "runs/deleted/ws/layer", store / "cache/unrecorded", store / f"artifacts/{second.id}/unrecorded"]
-    others = [store / "cache/in-flight", store / "elsewhere/file"]
+    needed = blobs(shared)
+    strays = [
+        shared / "runs/deleted/ws/layer",
+        shared / "cache/unrecorded",
+        shared / f"artifacts/{second.id}/unrecorded",
+    ]
+    others = [shared / "cache/in-flight", shared / "elsewhere/file"]
     local = [service.data / "work" / path for path in ("artifacts/deleted", "repos/999", "runs/deleted")]
     for path in strays + others:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -193,14 +202,14 @@ def test_blobs_go_with_what_names_them(start, store):
     os.utime(others[0], (service.clock.now() + 3700,) * 2)
     service.clock.skip(3700)
     wait_for(lambda: not any(path.exists() for path in strays + local), "the sweep")
-    assert blobs(store) == sorted([*needed, *map(str, others)])
+    assert blobs(shared) == sorted([*needed, *map(str, others)])
 
     service.http.delete(project.api).raise_for_status()
     service.clock.skip(3700)
-    wait_for(lambda: blobs(store) == [str(others[1]), str(store / "owner")], lambda: blobs(store))
+    wait_for(lambda: blobs(shared) == [str(others[1]), str(shared / "owner")], lambda: blobs(shared))
 
 
-def test_a_store_that_comes_later_gets_what_is_there_and_a_shell_fetches_from_it(start, store):
+def test_a_store_that_comes_later_gets_what_is_there_and_a_shell_fetches_from_it(start, shared):
     service = start()
     run = service.run(
         """
@@ -210,18 +219,17 @@ def test_a_store_that_comes_later_gets_what_is_there_and_a_shell_fetches_from_it
         {"source": "whole\n"},
     )
     run.error()
-    service.settings = service.settings.model_copy(update={"blob_url": store.as_uri()})
+    service.settings = service.settings.model_copy(update={"blob_url": shared.as_uri()})
     service.stop()
     service.start()
-    for area in ("runs", "cache", "artifacts"):
-        remove_tree(service.data / "work" / area)
+    move(service)
     assert service.http.get(f"{run.api}/artifacts/made").text == "whole\n"
     argv = [DYNWF, "shell", "--data", service.data, "-c", "cat made left"]
-    assert subprocess.check_output(argv, env=clean_env(DYNWF_BLOB_URL=store.as_uri()), input=b"") == b"whole\nhalf\n"
+    assert subprocess.check_output(argv, env=clean_env(DYNWF_BLOB_URL=shared.as_uri()), input=b"") == b"whole\nhalf\n"
 
 
-def test_a_built_image_follows_its_run(store):
-    with disk_folder() as folder, WithDocker(folder, blob_url=store.as_uri()) as service:
+def test_a_built_image_follows_its_run(shared):
+    with disk_folder() as folder, WithDocker(folder, blob_url=shared.as_uri()) as service:
         run = service.run(
             f"""
             await step.do("build", lambda: build_image(ws, tag="app"))
@@ -230,7 +238,7 @@ def test_a_built_image_follows_its_run(store):
             """,
             {"Dockerfile": f"FROM {BUSYBOX}\nCOPY word /word\n", "word": "from the store"},
         ).parked()
-        (saved,) = blobs(store, f"runs/{run.id}/images")
+        (saved,) = blobs(shared, f"runs/{run.id}/images")
         shared_engine().client.api.remove_image(os.path.basename(saved), force=True)
         assert run.send("go").output() == "from the store"
         service.http.delete(run.api).raise_for_status()

@@ -4,7 +4,7 @@ import os
 import secrets
 import shlex
 from collections.abc import AsyncIterator, Sequence
-from contextlib import aclosing, asynccontextmanager, closing
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,14 +17,15 @@ from ci_service.ci.step_files import checkout_of
 from ci_service.database import Database, Transaction
 from ci_service.engine.steps import Step
 from ci_service.engine.tables import Status, runs, steps
-from ci_service.errors import Conflict, Invalid, NotFound
+from ci_service.errors import Conflict, Invalid, NotFound, SetupError
 from ci_service.sandboxes.backend import Command, Limits, Mount, Running
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.settings import Settings
 from ci_service.threads import in_thread
 from ci_service.workspaces import squashing
+from ci_service.workspaces.checkout import Checkout
 from ci_service.workspaces.disk import Owner, remove_tree
-from ci_service.workspaces.mirror import configure_git, open_repository, read_refs
+from ci_service.workspaces.mirror import configure_git, read_refs
 from ci_service.workspaces.stacks import Stacks, own_layers
 from ci_service.workspaces.worktree import RecentRepos, Worktree
 
@@ -42,14 +43,19 @@ class LeftFiles:
         return argv if isinstance(argv, str) else shlex.join(argv)
 
 
-async def find_files(data: Path, run: str | None, step: str | None) -> LeftFiles:
+async def find_files(settings: Settings, run: str | None, step: str | None) -> LeftFiles:
     """By default, of the newest run's first failed step."""
     try:
-        (data / "dynwf.db").stat()
+        if isinstance(settings.database, Path):
+            settings.database.stat()
     except OSError as error:
-        raise NotFound(f"no runs can be read in {data} ({error.strerror}); for a service's, give --data") from None
-    with closing(Database(data / "dynwf.db")) as database:
-        return await database.read(lambda tx: _find(tx, run, step))
+        where = f"{settings.data} ({error.strerror})"
+        raise NotFound(f"no runs can be read in {where}; for a service's, give --data") from None
+    with closing(Database(settings.database)) as database:
+        try:
+            return await database.read(lambda tx: _find(tx, run, step))
+        except sa.exc.OperationalError as error:
+            raise SetupError(f"cannot use the database: {error.orig}") from None
 
 
 def _find(tx: Transaction, run: str | None, name: str | None) -> LeftFiles:
@@ -82,9 +88,15 @@ async def opened(
     work, folder = settings.data / "work", f"shells/{os.getpid()}-{secrets.token_hex(4)}"
     build, last, sandbox = files.build, files.command, Bubblewrap(settings, work)
     try:
+        checkout, owner = checkout_of(build, last["workspace"], last["sha"]), Owner.of_commands(settings.sandbox_uid)
+        mirror = work / f"repos/{checkout.repo_id}/mirror"
+        await in_thread(lambda: _make_folder(work, folder, owner))
         if settings.blob_url:
-            await _fetch(settings, settings.blob_url, files)
-        mount = await in_thread(lambda: _put_together(files, work, folder, Owner.of_commands(settings.sandbox_uid)))
+            from ci_service.local.shell_fetching import fetch_commit, fetch_layers
+
+            await fetch_layers(settings, own_layers(files.stack, checkout.folder))
+            mirror = await fetch_commit(settings, build, checkout.sha, mirror, work / folder / "fetched")
+        mount = await in_thread(lambda: _put_together(checkout, files.stack, mirror, work, folder, owner))
         limits = Limits(settings.command_memory_bytes, settings.command_processes, settings.max_log_bytes)
         env = {"DYNWF_RUN_ID": build.run_id, "DYNWF_SHA": last["sha"], "DYNWF_REF": build.ref, **last["env"], **env}
         yield await sandbox.start(Command(argv, env, limits, last["cwd"], last["network"]), mount, streams)
@@ -94,34 +106,26 @@ async def opened(
         await in_thread(lambda: remove_tree(work / folder))
 
 
-async def _fetch(settings: Settings, url: str, files: LeftFiles) -> None:
-    from ci_service.blobs.bucket import Bucket
-    from ci_service.workspaces.stored_copies import StoredCopies
-
-    checkout = checkout_of(files.build, files.command["workspace"], files.command["sha"])
-    mirror = settings.data / f"work/repos/{checkout.repo_id}/mirror"
-    if not (mirror.exists() and checkout.sha in open_repository(mirror)):
-        raise Conflict(f"this machine has not fetched the commit {checkout.sha[:12]}; use a worker that has")
-    async with aclosing(StoredCopies(Bucket(url), settings)) as copies:
-        await copies.fetch(None, own_layers(files.stack, checkout.folder))
-
-
-def _put_together(files: LeftFiles, work: Path, folder: str, owner: Owner) -> Mount:
-    """On a base of its own, since the service would not know to keep one of its own still."""
+def _make_folder(work: Path, folder: str, owner: Owner) -> None:
     configure_git()
     os.umask(0o022)
-    (work / "shells").mkdir(exist_ok=True)
+    (work / "shells").mkdir(parents=True, exist_ok=True)
     for other in (work / "shells").iterdir():
         if not psutil.pid_exists(int(other.name.partition("-")[0])):
             remove_tree(other)
-    checkout = checkout_of(files.build, files.command["workspace"], files.command["sha"])
-    layers = [work / layer for layer in own_layers(files.stack, checkout.folder)]
-    if not all(layer.is_dir() for layer in layers):
-        raise Conflict("some of the step's files are gone from the data folder")
     for part in ("", "upper", "work", "tmp"):
         owner.make_folder(work / folder / part)
-    mirror, base = f"repos/{checkout.repo_id}/mirror", [work / folder / "base", work / folder / "refs"]
-    Worktree(base[0], work / mirror, owner, RecentRepos()).create(checkout.sha)
-    checkout.write(base[1], owner, read_refs(work / mirror))
+
+
+def _put_together(
+    checkout: Checkout, stack: Sequence[str], mirror: Path, work: Path, folder: str, owner: Owner
+) -> Mount:
+    """On a base of its own, since the service would not know to keep one of its own still."""
+    layers = [work / layer for layer in own_layers(stack, checkout.folder)]
+    if not all(layer.is_dir() for layer in layers):
+        raise Conflict("some of the step's files are gone from the data folder")
+    base = [work / folder / "base", work / folder / "refs"]
+    Worktree(base[0], mirror, owner, RecentRepos()).create(checkout.sha)
+    checkout.write(base[1], owner, read_refs(mirror))
     mounted = [str(layer.relative_to(work)) for layer in (*base, *squashing.fit(base, layers, owner))]
-    return Mount(mounted, folder, f"{mirror}/objects")
+    return Mount(mounted, folder, f"{mirror.relative_to(work)}/objects")

@@ -55,7 +55,6 @@ _CANDIDATES = (
     .order_by(entries.c.ref != sa.bindparam("own"), entries.c.created_at.desc())
 )
 _THIS = entries.c.name == sa.bindparam("entry")
-_LOCK = sa.select(entries.c.name).where(_THIS).with_for_update(skip_locked=True)
 _USERS = sa.select(runs.c.id, runs.c.finished_at).join(uses).where(uses.c.entry == sa.bindparam("entry"))
 _MARKS = sa.select(entries.c.secrets).join(uses).where(uses.c.run_id == sa.bindparam("run"))
 _BLOCK = 512
@@ -87,9 +86,9 @@ class CacheStore:
 
         def take(tx: Transaction) -> sa.Row[Any] | None:
             for entry in allowed(tx):
-                used = {"entry": entry.name, "used_at": self._engine.clock.now()}
-                # No row is updated if another node has just evicted it.
-                if self.path(entry.name).is_dir() and tx.execute(entries.update().where(_THIS), used).rowcount:
+                if self.path(entry.name).is_dir():
+                    used = {"entry": entry.name, "used_at": self._engine.clock.now()}
+                    tx.execute(entries.update().where(_THIS), used)
                     _use(tx, entry.name, build.run_id)
                     return entry
             return None
@@ -151,9 +150,6 @@ class CacheStore:
         for entry in tx.execute(sa.select(entries.c.name, entries.c.size).order_by(entries.c.used_at)).all():
             if excess <= 0:
                 return
-            # Locked before its users are read, since another node may be taking it or evicting it.
-            if not tx.execute(_LOCK, {"entry": entry.name}).first():
-                continue
             users = tx.execute(_USERS, {"entry": entry.name}).all()
             if all(user.finished_at for user in users):
                 excess -= entry.size
