@@ -25,6 +25,7 @@ _STATUS = {
     errors.BadSource: 422,
     errors.TenantFailed: 502,
     errors.Unavailable: 503,
+    errors.StoreDown: 503,
 }
 
 

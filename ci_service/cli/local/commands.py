@@ -112,4 +112,7 @@ def shell(
     from ci_service.local.checkout import find_data
     from ci_service.settings import load_settings
 
-    raise typer.Exit(uvloop.run(enter(load_settings(data=data or find_data(Path.cwd())), run or None, step, command)))
+    settings = load_settings(data=data or find_data(Path.cwd()))
+    if data is None:  # A checkout's own runs are in no cluster.
+        settings = settings.model_copy(update={"database_url": None, "blob_url": None})
+    raise typer.Exit(uvloop.run(enter(settings, run or None, step, command)))

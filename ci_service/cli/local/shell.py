@@ -11,7 +11,7 @@ from ci_service.settings import Settings
 
 
 async def enter(settings: Settings, run: str | None, step: str | None, script: str | None) -> int:
-    files = await find_files(settings.data, run, step)
+    files = await find_files(settings, run, step)
     argv: Sequence[str] = ["bash", "--norc", *(["-c", script] if script else [])]
     if not script:
         note(f"These are the files that {files.step!r} left in run {files.build.run_id}. Changes are thrown away.")
