@@ -225,7 +225,9 @@ def test_a_store_that_comes_later_gets_what_is_there_and_a_shell_fetches_from_it
     move(service)
     assert service.http.get(f"{run.api}/artifacts/made").text == "whole\n"
     argv = [DYNWF, "shell", "--data", service.data, "-c", "cat made left"]
-    assert subprocess.check_output(argv, env=clean_env(DYNWF_BLOB_URL=shared.as_uri()), input=b"") == b"whole\nhalf\n"
+    database = service.settings.database if service.settings.database_url else ""
+    env = clean_env(DYNWF_BLOB_URL=shared.as_uri(), DYNWF_DATABASE_URL=database)
+    assert subprocess.check_output(argv, env=env, input=b"") == b"whole\nhalf\n"
 
 
 def test_a_built_image_follows_its_run(shared):
