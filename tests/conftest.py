@@ -5,7 +5,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
-from hypothesis import settings
+from hypothesis import HealthCheck, settings
 
 from ci_service.workspaces.disk import remove_tree
 from tests.support.postgres import Postgres
@@ -15,7 +15,13 @@ from tests.support.users import as_ordinary_user
 
 pytest_plugins = ["tests.support.browser", "tests.support.git_fixtures", "tests.support.ordering"]
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
 settings.load_profile("seeded")
 
 # Isolates never write bytecode, nor does anything under PYTHONDONTWRITEBYTECODE, so each start would compile it anew.

@@ -13,7 +13,7 @@ from pgqueuer import Queries
 from pgqueuer.domain.models import Job as Delivery
 
 from ci_service.cluster.connections import Line, connect
-from ci_service.cluster.queues import CHORES, COMMANDS, LIGHT, OWN, Queues, decode, of_label
+from ci_service.cluster.queues import BACKLOG, CHORES, COMMANDS, LIGHT, LIGHT_QUEUES, OWN, Queues, decode, of_label
 from ci_service.cluster.sweep import Sweep, take_over
 from ci_service.cluster.taking import Handler, Taker
 from ci_service.cluster.workers import IS_ALIVE, NOW, reservations_of, workers
@@ -30,7 +30,7 @@ from ci_service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_MOST_LIGHT_RUNS, _ROUNDS_PER_REMINDER = 500, 8
+_MOST_LIGHT_RUNS, _ROUNDS_PER_REMINDER = 250, 8
 _PICKS = "SELECT count(*) AS picks FROM pgqueuer_log WHERE job_id = $1 AND status = 'picked'"
 _HOLDS = "SELECT FROM pgqueuer WHERE id = $1 AND queue_manager_id = $2"
 
@@ -41,6 +41,7 @@ class Member:
         self._seconds = settings.takeover_seconds
         self.worker = _own_id(settings) if settings.worker else None
         self._is_reserved = False
+        self._by_scope = Counter[str]()
         self._leaving = asyncio.Event()
 
     def wake(self, tx: Transaction, job: Job, route: Route) -> None:
@@ -56,7 +57,11 @@ class Member:
         except BaseException:
             await self._line.close()
             raise
-        queues = [f"{OWN}{self.worker}", COMMANDS, LIGHT, *map(of_label, self._settings.labels)] if self.worker else []
+        queues = (
+            [f"{OWN}{self.worker}", COMMANDS, *LIGHT_QUEUES, *map(of_label, self._settings.labels)]
+            if self.worker
+            else []
+        )
         handlers: dict[str, Handler] = {**dict.fromkeys(queues, self._handle), CHORES: self._do_chores}
         self._taker = Taker(self._line, handlers, self._room)
         return [self._run()]
@@ -90,27 +95,36 @@ class Member:
         queues = {f"{OWN}{self.worker}", CHORES}
         if not self._worker.is_draining:
             # One more than its slots, so that a run is ready when a command ends.
-            if in_hand.total() - in_hand[LIGHT] - in_hand[CHORES] <= self._settings.slots:
+            if (
+                sum(count for queue, count in in_hand.items() if queue not in (*LIGHT_QUEUES, CHORES))
+                <= self._settings.slots
+            ):
                 queues |= {*map(of_label, self._settings.labels), *([] if self._is_reserved else [COMMANDS])}
-            if in_hand[LIGHT] < _MOST_LIGHT_RUNS and not self._is_reserved:
-                queues.add(LIGHT)
+            if not self._is_reserved:
+                queues |= {queue for queue in LIGHT_QUEUES if in_hand[queue] < _MOST_LIGHT_RUNS}
         return queues
 
     async def _handle(self, delivery: Delivery) -> None:
         job = decode(delivery.payload)
         if job.errand in (Errand.RUN, Errand.TAKE_OVER) and await self._is_redelivery(delivery):
-            await self._engine.database.write(lambda tx: self._take_over(tx, job))
+            await self._engine.database.write(lambda tx: self._queue_again(tx, job, as_backlog=False))
+        elif delivery.entrypoint == LIGHT and self._by_scope[job.scope] >= self._settings.isolates:
+            await self._engine.database.write(lambda tx: self._queue_again(tx, job, as_backlog=True))
         elif task := self._worker.take(job):
+            self._by_scope[job.scope] += 1
             await asyncio.wait([task])
+            self._by_scope -= Counter([job.scope])
 
     async def _is_redelivery(self, delivery: Delivery) -> bool:
         is_old = (delivery.updated - delivery.created).total_seconds() >= self._seconds
         return is_old and (await self._line.fetch(_PICKS, delivery.id))[0]["picks"] != 1
 
-    def _take_over(self, tx: Transaction, job: Job) -> None:
+    def _queue_again(self, tx: Transaction, job: Job, *, as_backlog: bool) -> None:
         if tx.execute(sa.select(runs.c.id).filter_by(id=job.run_id, token=job.token)).first():
             run = self._engine.lifecycle.lock(tx, job.run_id)
-            if run.status in (Status.QUEUED, Status.RUNNING):
+            if as_backlog and run.status == Status.QUEUED:
+                self._engine.lifecycle.move(tx, run, Status.QUEUED, label=BACKLOG)
+            elif run.status in (Status.QUEUED, Status.RUNNING):
                 take_over(tx, self._engine, run)
 
     async def _do_chores(self, delivery: Delivery) -> None:

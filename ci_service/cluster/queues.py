@@ -15,12 +15,18 @@ from ci_service.engine.wake import RUNS_COMMANDS, Errand, Job, Route
 COMMANDS, LIGHT, CHORES, OWN = "commands", "light", "chores", "worker:"
 """Runs that need sandboxes; those that need only an isolate; the cluster's own loops; and each worker's."""
 
-_FIRST, _HALF_LIFE_SECONDS = 100, 30
+BACKLOG = "~backlog"
+"""As a label: light runs of a scope that has many, kept apart so that they cannot fill a worker's hands."""
+
+_FIRST, _HALF_LIFE_SECONDS, _CROWDED = 100, 30, -4
 _TAKES_WORK = sa.select(workers.c.id).where(workers.c.id == sa.bindparam("worker"), IS_ALIVE, ~workers.c.draining)
 
 
 def of_label(label: str) -> str:
     return f"label:{label}"
+
+
+LIGHT_QUEUES = (LIGHT, of_label(BACKLOG))
 
 
 def decode(payload: bytes | None) -> Job:
@@ -34,15 +40,18 @@ class Queues:
         self._queries = SyncQueries(None)  # type: ignore[arg-type]
 
     def add(self, tx: Transaction, job: Job, route: Route) -> None:
+        priority = _FIRST if job.token and route.label != BACKLOG else self._priority(job.scope)
         if route.label:
             queue = of_label(route.label)
         elif route.worker and route.label is None and (route.insists or self._takes_work(tx, route.worker)):
             queue = OWN + route.worker
         elif job.errand in (Errand.SIGNAL, Errand.FREE_LOCKS):
             return  # No worker has had the run.
+        elif job.scope.startswith(RUNS_COMMANDS):
+            queue = COMMANDS
         else:
-            queue = COMMANDS if job.scope.startswith(RUNS_COMMANDS) else LIGHT
-        tx.batch(self._enqueue, (queue, job, _FIRST if job.token else self._priority(job.scope)))
+            queue = of_label(BACKLOG) if priority <= _CROWDED else LIGHT
+        tx.batch(self._enqueue, (queue, job, priority))
 
     def _takes_work(self, tx: Transaction, worker: str) -> bool:
         return bool(tx.execute_hot(_TAKES_WORK, {"worker": worker}).fetchone())

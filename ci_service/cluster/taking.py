@@ -12,7 +12,7 @@ from pgqueuer.domain.types import QueueEntrypoint
 from pgqueuer.ports.repository import EntrypointExecutionParameter
 
 from ci_service.cluster.connections import Line
-from ci_service.cluster.queues import LIGHT
+from ci_service.cluster.queues import LIGHT_QUEUES
 
 logger = logging.getLogger(__name__)
 
@@ -53,13 +53,13 @@ class Taker(QueueManager):
             if job.id not in self.job_context:
                 self._in_hand[job.entrypoint] += 1
             yield job
-            if job.entrypoint == LIGHT:
-                for more in await self._more_light_jobs(heartbeat_timeout):
-                    self._in_hand[LIGHT] += more.id not in self.job_context
+            if job.entrypoint in LIGHT_QUEUES:
+                for more in await self._more_like(job, heartbeat_timeout):
+                    self._in_hand[more.entrypoint] += more.id not in self.job_context
                     yield more
 
-    async def _more_light_jobs(self, timeout: timedelta) -> list[Job]:
-        only = {QueueEntrypoint(LIGHT): EntrypointExecutionParameter(concurrency_limit=0)}
+    async def _more_like(self, job: Job, timeout: timedelta) -> list[Job]:
+        only = {job.entrypoint: EntrypointExecutionParameter(concurrency_limit=0)}
         return await self.queries.dequeue(_BATCH, only, self.queue_manager_id, None, timeout)
 
     def _counted(self, handler: Handler) -> Callable[[Job], Awaitable[None]]:
