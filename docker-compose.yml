@@ -64,7 +64,7 @@ services:
     <<: *node
     command: [worker]
     # Commands end with the container, so it gets the time to drain.
-    stop_grace_period: @STOP@s
+    stop_grace_period: 3660s
     environment:
       <<: *cluster
       DYNWF_DATA: &first ${CLUSTER_DATA:-/var/lib/dynwf-cluster}/worker-1
@@ -103,7 +103,7 @@ services:
 
   store:
     profiles: [cluster]
-    image: chrislusf/seaweedfs:@WEED@
+    image: chrislusf/seaweedfs:4.18
     restart: unless-stopped
     environment:
       AWS_ACCESS_KEY_ID: dynwf

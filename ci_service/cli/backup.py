@@ -43,7 +43,7 @@ def _run(work: Coroutine[Any, Any, None], failure: str) -> None:
 async def _backup(settings: Settings, file: Path) -> None:
     if not settings.database_url and not (settings.data / "dynwf.db").exists():
         raise SetupError(f"{settings.data} holds no database; give --data the service's folder, or set DYNWF_DATABASE_URL")
-    with closing(Database.of(settings)) as database:
+    with closing(Database(settings.database)) as database:
         taken = await take_backup(settings, database, file)
     say(f"Wrote {file}: {file.stat().st_size:,} bytes, with {taken.folders:,} layers, cache entries and sets of artifacts.")
     where = "DYNWF_SECRET_KEY" if settings.secret_key or settings.database_url else settings.data / "secret-key"
@@ -66,7 +66,7 @@ async def _restore(settings: Settings, file: Path, key_file: Path | None, resume
         restore.check_key(settings.secret_key.get_secret_value() if settings.secret_key else files["secret-key"])
         if digest := restore.manifest.admin_token_digest:
             files["admin-token.sha256"] = digest
-        paused = await restore.run(partial(Database.of, settings), files, hold=not resume)
+        paused = await restore.run(files, hold=not resume)
     say(f"Restored the backup of {restore.manifest.taken_at}.")
     if settings.secret_key or settings.database_url:
         say("Start the service, and any worker, with the same key in DYNWF_SECRET_KEY.")

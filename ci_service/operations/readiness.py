@@ -12,7 +12,7 @@ Probe = Callable[[], Awaitable[object]]
 
 OK = "ok"
 
-_PATIENCE_SECONDS = 3
+PATIENCE_SECONDS = 3
 # Anyone may ask, so an answer is shared for this long.
 _FRESH_SECONDS = 1
 
@@ -31,11 +31,11 @@ class _Check:
         """A probe that hangs is left to finish, and no second one starts beside it."""
         if self._task is None or (self._task.done() and time.monotonic() - self._answered_at > _FRESH_SECONDS):
             self._task = asyncio.create_task(self._ask())
-        done, _ = await asyncio.wait([self._task], timeout=_PATIENCE_SECONDS)
-        return done.pop().result() if done else f"gave no answer within {_PATIENCE_SECONDS} seconds"
+        done, _ = await asyncio.wait([self._task], timeout=PATIENCE_SECONDS)
+        return done.pop().result() if done else f"gave no answer within {PATIENCE_SECONDS} seconds"
 
     async def close(self) -> None:
-        if self._task and not (await asyncio.wait([self._task], timeout=_PATIENCE_SECONDS))[0]:
+        if self._task and not (await asyncio.wait([self._task], timeout=PATIENCE_SECONDS))[0]:
             self._task.cancel()
 
     async def _ask(self) -> str:

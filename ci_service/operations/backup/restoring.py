@@ -21,7 +21,8 @@ from ci_service.clock import Clock
 from ci_service.data_folder import own_data_folder
 from ci_service.database import Database, Transaction
 from ci_service.engine.core import Engine
-from ci_service.engine.wake import LocalWake
+from ci_service.engine.tables import runs
+from ci_service.engine.node import Alone
 from ci_service.errors import Conflict, Invalid
 from ci_service.operations.backup import commits, rows
 from ci_service.operations.backup.container import Reader
@@ -51,7 +52,7 @@ class Restore:
         if self.manifest.key_check and not opens(Cipher(key), self.manifest.key_check):
             raise Invalid("this is not the secret key that the service had when the backup was taken")
 
-    async def run(self, open_database: Callable[[], Database], files: dict[str, str], *, hold: bool) -> list[str]:
+    async def run(self, files: dict[str, str], *, hold: bool) -> list[str]:
         """`files` go at the top of the data folder. Returns the runs that it has paused."""
         data = self._settings.data
         if data.is_dir() and set(os.listdir(data)) - {"lock", "lost+found"}:
@@ -59,10 +60,10 @@ class Restore:
         with own_data_folder(data):
             async with AsyncExitStack() as undo:
                 undo.push_async_callback(self._take_back)
-                with closing(open_database()) as database:
+                with closing(Database(self._settings.database)) as database:
                     await database.read(_check_empty)
                     await self._restore_files(files)
-                    engine = Engine(database, LocalWake(), Clock(), self._settings)
+                    engine = Engine(database, Alone(), Clock(), self._settings)
                     paused = await database.write(partial(self._load, engine, hold))
                 undo.pop_all()
         return paused
@@ -131,6 +132,7 @@ class Restore:
         for table in rows.copied_tables():
             rows.load(tx, table, self._reader.open(TABLES + table.name))
         rows.count_on_from(tx, self.manifest.last_ids)
+        tx.execute(runs.update().where(runs.c.worker.is_not(None)), {"worker": None})
         paused = hold_back(tx, engine, self.manifest.taken_at) if hold else []
         note_restore(tx, engine, self.manifest.taken_at, paused)
         return paused

@@ -45,8 +45,6 @@ def load(tx: Transaction, table: sa.Table, file: IO[bytes]) -> None:
         rows = [dict(zip(names, msgspec.json.decode(line), strict=True)) for line in lines]
         for row in rows:
             row |= {name: base64.b64decode(row[name]) for name in binary if row[name] is not None}
-            if not _is_sqlite(tx):  # PostgreSQL's text cannot hold a NUL.
-                row |= {name: text.replace("\0", "\ufffd") for name, text in row.items() if isinstance(text, str)}
         tx.execute(target.insert(), rows)
 
 
