@@ -42,4 +42,4 @@ async def readiness(service: TheService) -> ReadyView | Response:
     response_class=_Exposition,
 )
 async def metrics(request: Request, service: TheService) -> _Exposition:
-    return _Exposition(await service.monitor.scrape(whole_service=not hasattr(request.app.state, "only_probes")))
+    return _Exposition(await service.monitor.scrape(whole_service=request.app.state.with_api))
