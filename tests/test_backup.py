@@ -1,17 +1,15 @@
 import hashlib
-import io
-import subprocess
-import tarfile
-import threading
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
+from typer.testing import CliRunner
 
+from ci_service.cli.main import app
 from ci_service.workspaces.disk import remove_tree
 from tests.conftest import disk_folder
 from tests.support.projects import Run
 from tests.support.s3 import running_s3
-from tests.support.services import DYNWF, InThread, clean_env
+from tests.support.services import InThread
 from tests.support.waiting import wait_for
 
 KEY = "the key of the tests"
@@ -32,7 +30,7 @@ BUSY = """
 
 
 def dynwf(*arguments, **env):
-    return subprocess.run([DYNWF, *arguments], env=clean_env(**env), capture_output=True, text=True, check=False)
+    return CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
 
 
 @pytest.fixture(scope="module")
@@ -51,7 +49,10 @@ def machine(postgres, s3, monkeypatch):
         def new(kind):
             stores = {"database_url": postgres.new_database(), "blob_url": s3.new_url()} if kind == "cluster" else {}
             service = InThread(stack.enter_context(disk_folder()), secret_key=KEY, **stores)
-            service.env = {f"DYNWF_{name.upper()}": str(value) for name, value in {"data": service.data, "secret_key": KEY, **stores}.items()}
+            service.env = {
+                f"DYNWF_{name.upper()}": str(value)
+                for name, value in {"data": service.data, "secret_key": KEY, **stores}.items()
+            }
             return service
 
         yield new
@@ -82,7 +83,7 @@ def test_a_backup_taken_under_load_restores_on_an_empty_machine(machine, folder,
         gone = old.project("pass")
         old.http.delete(gone.api).raise_for_status()
         taken = dynwf("backup", file, **old.env)
-        assert (taken.returncode, taken.stderr) == (0, "") and "secret key" in taken.stdout
+        assert (taken.exit_code, taken.stderr) == (0, "") and "secret key" in taken.stdout
         assert busy.get()["status"] == "running"
         assert parked.approve().output().startswith(built)
     assert file.stat().st_mode & 0o777 == 0o600 and list(folder.iterdir()) == [file]
@@ -91,7 +92,7 @@ def test_a_backup_taken_under_load_restores_on_an_empty_machine(machine, folder,
 
     new = machine(kind)
     restored = dynwf("restore", file, **new.env)
-    assert restored.returncode == 0, restored.stderr
+    assert restored.exit_code == 0, restored.stderr
     assert restored.stdout.split()[-2:] == [deploying.id, busy.id]
     with new:
         deploying, busy = Run(new, deploying.id), Run(new, busy.id)
@@ -118,10 +119,10 @@ def test_a_service_moves_to_postgresql_and_back_with_its_parked_runs(machine, fo
         built = {run: run.log("build") for run in (first, second)}
     remove_tree(project.path)
     for kind, run in (("cluster", first), ("alone", second)):
-        assert dynwf("backup", folder / kind, **service.env).returncode == 0
+        assert dynwf("backup", folder / kind, **service.env).exit_code == 0
         service = machine(kind)
         restored = dynwf("restore", folder / kind, "--resume", **service.env)
-        assert restored.returncode == 0, restored.stderr
+        assert restored.exit_code == 0, restored.stderr
         if kind == "cluster":
             remove_tree(service.data)  # As on a worker elsewhere.
         with service:
@@ -139,7 +140,7 @@ def test_what_is_refused_restores_nothing(start, folder):
     def refusal(content, *options, **env):
         (folder / "other").write_bytes(content)
         done = dynwf("restore", folder / "other", "--data", data, *options, **env)
-        assert done.returncode == 1 and {path.name for path in data.glob("*")} <= {"lock"}
+        assert done.exit_code == 1 and {path.name for path in data.glob("*")} <= {"lock"}
         return done.stderr
 
     assert "checksum" in refusal(whole[:-512], *key)
@@ -149,6 +150,6 @@ def test_what_is_refused_restores_nothing(start, folder):
     late_fault = whole[:-32].replace(b"dynwf-1\n", b"dynwf-0\n")
     assert "is damaged" in refusal(late_fault + hashlib.sha256(late_fault).digest(), *key)
 
-    assert dynwf("restore", file, "--data", data, *key).returncode == 0
+    assert dynwf("restore", file, "--data", data, *key).exit_code == 0
     with InThread(folder) as new:
         check_deploys(new, run, run.log("build"))

@@ -1,7 +1,5 @@
 import json
 import logging
-import os
-import signal
 import subprocess
 
 import sqlalchemy as sa
@@ -160,7 +158,9 @@ def test_rows_that_belong_to_no_run_go_when_nothing_needs_them(start):
 
     service.clock.skip(31 * 86400)
     wait_for(lambda: len(left("runs", "id")) == 2)
-    wait_for(lambda: service.clock.skip(3600) or (len(left("sources", "text")), len(left("storage", "space"))) == (2, 2))
+    wait_for(
+        lambda: service.clock.skip(3600) or (len(left("sources", "text")), len(left("storage", "space"))) == (2, 2)
+    )
     assert left("storage", "space") == ["refs/heads/main", "refs/pull/8/head"]
     assert left("pulls", "ref") == ["refs/pull/8/head"]
     assert not any("unused" in text for text in left("sources", "text"))

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Coroutine
 from contextlib import closing
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -42,14 +41,18 @@ def _run(work: Coroutine[Any, Any, None], failure: str) -> None:
 
 async def _backup(settings: Settings, file: Path) -> None:
     if not settings.database_url and not (settings.data / "dynwf.db").exists():
-        raise SetupError(f"{settings.data} holds no database; give --data the service's folder, or set DYNWF_DATABASE_URL")
+        raise SetupError(
+            f"{settings.data} holds no database; give --data the service's folder, or set DYNWF_DATABASE_URL"
+        )
     with closing(Database(settings.database)) as database:
         taken = await take_backup(settings, database, file)
-    say(f"Wrote {file}: {file.stat().st_size:,} bytes, with {taken.folders:,} layers, cache entries and sets of artifacts.")
+    say(f"Wrote {file}: {file.stat().st_size:,} bytes, with {taken.folders:,} layers, cache entries and artifacts.")
     where = "DYNWF_SECRET_KEY" if settings.secret_key or not (key := settings.data / "secret-key").exists() else key
     say(f"It does not hold the secret key, and cannot be restored without it. Keep a copy of {where} apart from it.")
     if taken.absent_commits:
-        note(f"{taken.absent_commits} of the unfinished runs' commits are not on this machine; a restore needs their origin.")
+        note(
+            f"{taken.absent_commits} commits of unfinished runs are not on this machine; a restore needs their origin."
+        )
     if taken.lost:
         note(f"{len(taken.lost)} folders that the database names were gone already: {', '.join(taken.lost[:_SHOWN])}")
 
@@ -73,6 +76,8 @@ async def _restore(settings: Settings, file: Path, key_file: Path | None, resume
     if not resume:
         say("It knows of no later deploy: check before you approve a waiting run.")
     if paused:
-        say("These runs were under way and may have deployed since, so they are paused until you resume or cancel them:")
+        say(
+            "These runs were under way and may have deployed since, so they are paused until you resume or cancel them:"
+        )
         for run_id in paused:
             say(f"  {run_id}")

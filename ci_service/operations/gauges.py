@@ -16,8 +16,10 @@ from ci_service.database import Transaction
 from ci_service.engine.slots import FairSlots
 from ci_service.engine.tables import Status, runs
 
-_RUNS = sa.select(runs.c.status, sa.func.count()).group_by(runs.c.status)
-_OUTBOX = sa.select(sa.func.count(), sa.func.min(letters.c.changed_at)).where(letters.c.due_at.is_not(None))
+_RUNS = sa.select(runs.c.status, sa.func.count().label("runs")).group_by(runs.c.status)
+_OUTBOX = sa.select(sa.func.count().label("depth"), sa.func.min(letters.c.changed_at).label("oldest")).where(
+    letters.c.due_at.is_not(None)
+)
 _WORKERS = sa.select(IS_ALIVE.label("is_alive"), *workers.c["draining", "slots", "runs"])
 
 
@@ -57,12 +59,12 @@ def _of_slots(name: str, what: str, slots: FairSlots) -> list[Metric]:
 
 
 def of_database(now: float, tx: Transaction, *, is_cluster: bool) -> list[Metric]:
-    counts = dict.fromkeys(map(str, Status), 0) | dict(tx.execute(_RUNS).tuples().all())
-    depth, oldest = tx.execute(_OUTBOX).one()
+    counts = dict.fromkeys(map(str, Status), 0) | {row.status: row.runs for row in tx.execute(_RUNS)}
+    outbox = tx.execute(_OUTBOX).one()
     return [
         _by("status", "runs", "The runs that are kept.", counts),
-        gauge("outbox_depth", "Reports and notifications that are still to be sent.", depth),
-        gauge("outbox_age_seconds", "How long the oldest has waited.", 0 if oldest is None else max(now - oldest, 0)),
+        gauge("outbox_depth", "Reports and notifications that are still to be sent.", outbox.depth),
+        gauge("outbox_age_seconds", "How long the oldest has waited.", max(now - (outbox.oldest or now), 0)),
         *(_of_workers(tx) if is_cluster else ()),
     ]
 

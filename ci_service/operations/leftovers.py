@@ -36,7 +36,9 @@ async def remove_leftovers(engine: Engine) -> None:
             logger.exception("could not remove the rows that nothing needs")
 
 
-async def _remove(engine: Engine, key: sa.ColumnCollection[str, sa.Column[object]], unneeded: sa.ColumnElement[bool]) -> None:
+async def _remove(
+    engine: Engine, key: sa.ColumnCollection[str, sa.Column[object]], unneeded: sa.ColumnElement[bool]
+) -> None:
     """The search is a read, so that no write waits behind it."""
 
     def delete(found: sa.Row[tuple[object, ...]], tx: Transaction) -> None:
@@ -54,7 +56,10 @@ def _long_closed(before: float) -> sa.ColumnElement[bool]:
 def _of_a_passing_ref() -> sa.ColumnElement[bool]:
     """A branch's values stay, since it may only be idle."""
     repo_id = sa.case(
-        (storage.c.scope.startswith(repos.SCOPE), sa.cast(sa.func.substr(storage.c.scope, len(repos.SCOPE) + 1), sa.Integer))
+        (
+            storage.c.scope.startswith(repos.SCOPE),
+            sa.cast(sa.func.substr(storage.c.scope, len(repos.SCOPE) + 1), sa.Integer),
+        )
     )
     has_runs = sa.exists().where(builds.c.repo_id == repo_id, builds.c.ref == storage.c.space)
     return sa.or_(*map(storage.c.space.startswith, _PASSING_REFS)) & ~has_runs
@@ -63,7 +68,9 @@ def _of_a_passing_ref() -> sa.ColumnElement[bool]:
 def _unused_source(replaced_before: float) -> sa.ColumnElement[bool]:
     """Not right after an upload, when a request that began on the old source may yet start a run."""
     is_replaced = sa.exists().where(
-        tenants.c.id == sources.c.tenant_id, tenants.c.version != sources.c.version, tenants.c.updated_at < replaced_before
+        tenants.c.id == sources.c.tenant_id,
+        tenants.c.version != sources.c.version,
+        tenants.c.updated_at < replaced_before,
     )
     has_runs = sa.exists().where(
         runs.c.scope == registry.SCOPE + sources.c.tenant_id, runs.c.params.contains(sources.c.version)

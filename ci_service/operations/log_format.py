@@ -31,7 +31,9 @@ class LineFormatter(logging.Formatter):
         given = [value.get_secret_value().strip() for _, value in settings if isinstance(value, SecretStr)]
         given += [os.environ.get(name, "") for name in _LIBRARIES_SECRETS]
         passwords = [match[2] for value in given if (match := _URL_PASSWORD.search(value))]
-        secrets = {secret for secret in (*given, *passwords, *map(unquote, passwords)) if len(secret) >= _SHORTEST_SECRET}
+        secrets = {
+            secret for secret in (*given, *passwords, *map(unquote, passwords)) if len(secret) >= _SHORTEST_SECRET
+        }
         self._secrets = sorted(secrets, key=len, reverse=True)
 
     def format(self, record: logging.LogRecord) -> str:

@@ -1,12 +1,15 @@
 """What this process has counted since it started. No label takes a value that a user chose."""
 
+from collections.abc import Awaitable, Callable
 from functools import partial
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, disable_created_metrics
+from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector
 
 from ci_service.database import Transaction
 from ci_service.engine.lifecycle import Transition
 from ci_service.engine.tables import ENDED
+from ci_service.errors import Refusal, Unauthorized
+from ci_service.intake.delivery_log import Receipt
 from ci_service.observer import Observer
 from ci_service.operations.run_log import RunLog
 
@@ -17,7 +20,6 @@ _WEBHOOK_OUTCOMES = ("run", "ignored", "unauthorized", "refused", "failed")
 
 class Metrics(Observer):
     def __init__(self) -> None:
-        disable_created_metrics()
         self.registry, self.run_log = CollectorRegistry(), RunLog()
         ProcessCollector(registry=self.registry)
         counter = partial(Counter, namespace="dynwf", registry=self.registry)
@@ -30,7 +32,11 @@ class Metrics(Observer):
         self._commands = seconds("command_duration", "How long a command ran.", ["sandbox", "result"])
         self._commits = seconds("database_write", "A transaction that writes, with its commit.", buckets=_QUICK)
         # A series that first appears at 1 shows no increase.
-        for metric, values in ((self._ended, ENDED), (self._webhooks, _WEBHOOK_OUTCOMES), (self._cache, ("hit", "miss"))):
+        for metric, values in (
+            (self._ended, ENDED),
+            (self._webhooks, _WEBHOOK_OUTCOMES),
+            (self._cache, ("hit", "miss")),
+        ):
             for value in values:
                 metric.labels(value)
 
@@ -52,8 +58,17 @@ class Metrics(Observer):
     def cache_asked(self, *, hit: bool) -> None:
         self._cache.labels("hit" if hit else "miss").inc()
 
-    def webhook_answered(self, outcome: str) -> None:
-        self._webhooks.labels(outcome).inc()
+    async def count_webhook(self, receive: Callable[[], Awaitable[Receipt]]) -> Receipt:
+        outcome = "failed"
+        try:
+            receipt = await receive()
+            outcome = "run" if receipt.run_id else "ignored"
+            return receipt
+        except Refusal as refusal:
+            outcome = "unauthorized" if isinstance(refusal, Unauthorized) else "refused"
+            raise
+        finally:
+            self._webhooks.labels(outcome).inc()
 
     def on_transition(self, tx: Transaction, transition: Transition) -> None:
         if transition.status in ENDED:

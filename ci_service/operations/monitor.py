@@ -3,7 +3,6 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
@@ -15,11 +14,12 @@ from ci_service.engine.slots import FairSlots
 from ci_service.operations import gauges
 from ci_service.operations.metrics import Metrics
 from ci_service.operations.readiness import OK, PATIENCE_SECONDS, NotReady, Probe, Readiness
+from ci_service.workspaces.copies import Copies
 
 
 class Monitor:
     def __init__(
-        self, metrics: Metrics, platform: Platform, slots: FairSlots, *, try_sandbox: Probe, try_store: Probe | None
+        self, metrics: Metrics, platform: Platform, slots: FairSlots, copies: Copies, try_sandbox: Probe
     ) -> None:
         self.metrics, self._platform, self._slots = metrics, platform, slots
         self._engine, self._settings = platform.engine, platform.engine.settings
@@ -28,7 +28,7 @@ class Monitor:
             # Through the writer, so that one which is stuck shows.
             "database": lambda: self._engine.database.write(lambda tx: tx.execute(sa.select(1)).scalar(), narrow=True),
             "disk": lambda: asyncio.to_thread(self._check_disk),
-            "store": try_store,
+            "store": copies.check if copies.shared else None,
             "sandbox": try_sandbox if self._settings.worker else None,
         }
         self.readiness = Readiness({name: probe for name, probe in probes.items() if probe}, self._own_state)

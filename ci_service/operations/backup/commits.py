@@ -28,7 +28,7 @@ class Needed(NamedTuple):
 def needed(tx: Transaction) -> list[Needed]:
     """Those of unfinished runs, and those that the older-commit rule compares with."""
     of_runs = sa.select(*builds.c[Needed._fields]).join(runs).where(runs.c.finished_at.is_(None))
-    current = [deployed(tx, *each) for each in tx.execute(sa.select(*environments.c["repo_id", "name"])).all()]
+    current = [deployed(tx, each.repo_id, each.name) for each in tx.execute(sa.select(environments)).all()]
     return [*map(Needed._make, tx.execute(of_runs)), *(Needed(each.repo_id, each.sha) for each in current if each)]
 
 

@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import stat
-from collections.abc import Callable
 from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
@@ -21,8 +20,8 @@ from ci_service.clock import Clock
 from ci_service.data_folder import own_data_folder
 from ci_service.database import Database, Transaction
 from ci_service.engine.core import Engine
-from ci_service.engine.tables import runs
 from ci_service.engine.node import Alone
+from ci_service.engine.tables import runs
 from ci_service.errors import Conflict, Invalid
 from ci_service.operations.backup import commits, rows
 from ci_service.operations.backup.container import Reader
