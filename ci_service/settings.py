@@ -3,7 +3,7 @@
 import os
 from ipaddress import IPv4Network
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import psutil
 from pydantic import (
@@ -55,6 +55,8 @@ class Settings(BaseSettings):
     github_accounts: Annotated[list[str], NoDecode, BeforeValidator(_split)] = []
     gitea_url: _Url | None = None
     gitea_token: SecretStr | None = None
+    log_format: Annotated[Literal["text", "json"], BeforeValidator(str.lower)] = "text"
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)] = "info"
 
     database_url: Annotated[SecretStr, AfterValidator(_postgresql)] | None = None
     blob_url: str | None = None

@@ -9,6 +9,7 @@ from ci_service.api import (
     environments,
     github_app,
     login,
+    monitoring,
     notifications,
     outputs,
     playground,
@@ -33,7 +34,7 @@ from ci_service.service.wiring import Service
 
 def create_app(service: Service) -> FastAPI:
     app = FastAPI(title="dynwf", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
-    app.state.service = service
+    app.state.service, app.state.with_api = service, True
     app.state.streams = EventStreams()
     app.add_middleware(Guard, service=service, api=app)
     problems.install(app)
@@ -57,6 +58,7 @@ def create_app(service: Service) -> FastAPI:
         audit_log.router,
         badges.router,
         workers.router,
+        monitoring.router,
         playground.router,
     ):
         app.include_router(router)

@@ -63,7 +63,10 @@ def _hook(forge: str, signature: str) -> dict[str, Any]:
 async def receive(request: Request) -> JSONResponse:
     """It answers once the run is on disk, or with the reason why there is none. A redelivery names the same run."""
     service: Service = request.app.state.service
-    receipt = await service.intake.receiver.receive(delivery_of(request.headers, await request.body()))
+    body = await request.body()
+    receipt = await service.monitor.metrics.count_webhook(
+        lambda: service.intake.receiver.receive(delivery_of(request.headers, body))
+    )
     return JSONResponse(vars(receipt), 202)
 
 

@@ -244,6 +244,7 @@ class Commands:
             call.attempt, view, running, masked, options.grace, resumed=resumed
         )
         ok, layers = ending.code in options.ok_codes, [*([] if view.cache_key else view.restored), *ending.layers]
+        call.attempt.engine.observer.command_ended(ending.duration, ok=ok, in_docker=view.container)
         result = CommandResult(ending.code, ok, capture.tail, ending.duration, _stdout=capture.stdout, _layers=layers)
         if ok and (options.caches or view.cache_key):
             access = await self._machine.caches.with_inherited(await self._secrets.access())

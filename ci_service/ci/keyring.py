@@ -37,9 +37,9 @@ async def open_vault(database: Database, clock: Clock, key: str, old_keys: Seque
         if (row := tx.execute(sa.select(keyring)).first()) is None:
             first = {"id": 1, "has_leftovers": False, "signing_key": cipher.seal(secrets.token_hex(32), _PLACE)}
             tx.execute(keyring.insert(), first)
-        elif not _opens(cipher, row.signing_key):
+        elif not opens(cipher, row.signing_key):
             for old in map(Cipher, old_keys):
-                if _opens(old, row.signing_key):
+                if opens(old, row.signing_key):
                     count = _reseal_all(tx, old, cipher)
                     tx.execute(keyring.update(), {"has_leftovers": True})
                     record(tx, clock.now(), "(service)", "rotate_key", "secret key", details={"values": count})
@@ -54,7 +54,7 @@ async def open_vault(database: Database, clock: Clock, key: str, old_keys: Seque
     return vault
 
 
-def _opens(cipher: Cipher, value: bytes) -> bool:
+def opens(cipher: Cipher, value: bytes) -> bool:
     with suppress(SetupError):
         return bool(cipher.open(value, _PLACE))
     return False

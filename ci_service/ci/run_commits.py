@@ -66,21 +66,10 @@ class RunCommits:
     async def _bundle(self, sha: str) -> None:
         try:
             with self._workspaces.scratch() as folder:
-                await in_thread(partial(self._write_bundle, sha, folder))
+                await in_thread(partial(write_bundle, self._mirror.path, self._build.default_ref, sha, folder))
                 await self._copies.put(None, keys.of_commit(self._build.run_id, sha), folder)
         except (StoreDown, OSError, subprocess.CalledProcessError, pygit2.GitError) as error:
             logger.warning("only the origin has the commit %s: %s", sha, error)
-
-    def _write_bundle(self, sha: str, folder: Path) -> None:
-        repo = open_repository(self._mirror.path)
-        default = repo.references.get(self._build.default_ref)
-        shared = (default and repo.merge_base(sha, default.target)) or sha
-        base = repo[shared].peel(pygit2.Commit)
-        for _ in range(_SHARED_COMMITS):
-            base = base.parents[0] if base.parents else base
-        folder.mkdir()
-        known = [] if str(base.id) == sha else [f"^{base.id}"]
-        git(self._mirror.path, "bundle", "create", "--quiet", str(folder / _BUNDLE), PINS + sha, *known)
 
     async def _unbundle(self, attempt: Attempt | None, sha: str) -> bool:
         with self._workspaces.scratch() as folder, suppress(subprocess.CalledProcessError, StoreDown):
@@ -88,3 +77,15 @@ class RunCommits:
                 await in_thread(partial(git, self._mirror.path, "bundle", "unbundle", str(folder / _BUNDLE)))
                 return True
         return False
+
+
+def write_bundle(mirror: Path, default_ref: str, sha: str, folder: Path) -> None:
+    repo = open_repository(mirror)
+    default = repo.references.get(default_ref)
+    shared = (default and repo.merge_base(sha, default.target)) or sha
+    base = repo[shared].peel(pygit2.Commit)
+    for _ in range(_SHARED_COMMITS):
+        base = base.parents[0] if base.parents else base
+    folder.mkdir()
+    known = [] if str(base.id) == sha else [f"^{base.id}"]
+    git(mirror, "bundle", "create", "--quiet", str(folder / _BUNDLE), PINS + sha, *known)

@@ -59,6 +59,34 @@ def worker(
 
 
 @app.command()
+def backup(file: Annotated[Path, typer.Argument(help="A new file.")], data: Data = None) -> None:
+    """Write the database and its files to one file.
+
+    The service may be running. The file does not hold the secret key.
+    """
+    from ci_service.cli.backup import backup
+    from ci_service.settings import load_settings
+
+    backup(load_settings(data=data), file)
+
+
+@app.command()
+def restore(
+    file: Annotated[Path, typer.Argument(help="What `dynwf backup` wrote.")],
+    data: Data = None,
+    key_file: Annotated[Path | None, typer.Option(help="The secret key, unless DYNWF_SECRET_KEY has it.")] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Pause no run, since the old service did nothing after the backup.")
+    ] = False,
+) -> None:
+    """Fill an empty data folder, database and store from a backup."""
+    from ci_service.cli.backup import restore
+    from ci_service.settings import load_settings
+
+    restore(load_settings(data=data), file, key_file, resume=resume)
+
+
+@app.command()
 def doctor(data: Data = None) -> None:
     """Check that this machine can run pipelines.
 

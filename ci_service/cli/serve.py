@@ -2,7 +2,6 @@
 
 import asyncio
 import gc
-import logging
 import resource
 import signal
 import socket
@@ -12,6 +11,7 @@ from contextlib import nullcontext
 import uvloop
 
 from ci_service.errors import SetupError
+from ci_service.operations.log_format import service_log
 from ci_service.service.wiring import open_service
 from ci_service.settings import Settings
 from ci_service.web.server import Server
@@ -21,12 +21,12 @@ _DESCRIPTORS = 65536
 
 def run(settings: Settings, *, with_api: bool = True) -> None:
     """Without the API, it listens only if it is given a port, and only for questions about its health."""
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
     if not (with_api or (settings.database_url and settings.blob_url and settings.worker)):
         raise SetupError("a worker needs the service's DYNWF_DATABASE_URL, DYNWF_BLOB_URL and DYNWF_SECRET_KEY")
-    with _listen(settings) if with_api or "port" in settings.model_fields_set else nullcontext() as listener:
+    listens = with_api or "port" in settings.model_fields_set
+    with _listen(settings) if listens else nullcontext() as listener, service_log(settings):
         uvloop.run(_serve(settings, listener, with_api))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import queue
 import threading
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,7 @@ import sqlalchemy as sa
 
 from ci_service.database.stores import Postgres, Sqlite
 from ci_service.database.transaction import Transaction
+from ci_service.observer import Observer
 
 T = TypeVar("T")
 
@@ -40,8 +42,9 @@ class _Write(NamedTuple):
 
 
 class Database:
-    def __init__(self, where: Path | str) -> None:
+    def __init__(self, where: Path | str, observer: Observer | None = None) -> None:
         """A SQLite file's path, or a PostgreSQL URL."""
+        self.observer = observer or Observer()
         self._store = Sqlite(where) if isinstance(where, Path) else Postgres(where)
         self._engine = self._store.engine
         self.relay: Callable[[str, str], None] | None = None
@@ -131,7 +134,7 @@ class Database:
             self._connection.close()
 
     def _commit(self, group: list[_Write], may_be_stale: bool = True) -> None:
-        results = None
+        results, began = None, time.perf_counter()
         try:
             connection = self._connection = self._connection or self._engine.connect()
             with connection.begin():
@@ -155,6 +158,7 @@ class Database:
                     self._commit([write])
         else:
             self._loop.call_soon_threadsafe(self._succeed, group, results, tx)
+            self.observer.committed(time.perf_counter() - began)
 
     def _succeed(self, group: list[_Write], results: list[Any], tx: Transaction) -> None:
         for write, result in zip(group, results, strict=True):

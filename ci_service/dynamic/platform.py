@@ -21,8 +21,10 @@ from ci_service.engine.bindings import Caller
 from ci_service.engine.core import Engine
 from ci_service.engine.node import Alone, Chore, Loop, Node
 from ci_service.engine.retention import enforce_retention
+from ci_service.engine.slots import FairSlots
 from ci_service.engine.worker import Entrypoint, Worker
 from ci_service.errors import SetupError
+from ci_service.observer import Observer
 from ci_service.settings import Settings, load_settings
 from dynwf import InstanceStatus
 
@@ -46,6 +48,10 @@ class Platform(Caller):
     @property
     def active_runs(self) -> int:
         return self._worker.active
+
+    @property
+    def isolate_slots(self) -> FairSlots:
+        return self._worker.slots
 
     @asynccontextmanager
     async def running(self, entrypoint: Entrypoint, *beside: Loop, chores: Sequence[Chore] = ()) -> AsyncIterator[None]:
@@ -86,12 +92,14 @@ class Platform(Caller):
 
 
 @asynccontextmanager
-async def open_platform(data: Settings | Path | str, clock: Clock | None = None) -> AsyncIterator[Platform]:
+async def open_platform(
+    data: Settings | Path | str, clock: Clock | None = None, observer: Observer | None = None
+) -> AsyncIterator[Platform]:
     """`data` is the folder that holds its database. Other settings then come from `DYNWF_*` variables."""
     settings = data if isinstance(data, Settings) else load_settings(data=data)
     async with AsyncExitStack() as stack:
         stack.enter_context(own_data_folder(settings.data))
-        database = Database(settings.database)
+        database = Database(settings.database, observer)
         stack.callback(database.close)
         isolates = Isolates(settings)
         stack.push_async_callback(isolates.close)

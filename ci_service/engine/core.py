@@ -24,6 +24,7 @@ _BATCH = 50
 class Engine:
     def __init__(self, database: Database, port: WakePort, clock: Clock, settings: Settings) -> None:
         self.database, self.clock, self.settings = database, clock, settings
+        self.observer = database.observer
         self.turns = WeakValueDictionary[str, asyncio.Semaphore]()
         self.lifecycle = Lifecycle(port, clock)
         self.locks = Locks(self.lifecycle)

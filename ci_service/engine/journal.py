@@ -37,6 +37,7 @@ class _Run(NamedTuple):
     generation: int
     seed: str
     began_at: float
+    queued_at: float | None
     faults: int
     takeovers: int
     printed: int
@@ -91,7 +92,10 @@ class Journal:
             self._lifecycle.move(tx, run, Status.RUNNING, worker=self._lifecycle.worker)
             is_new = run.token == 0 and run.status == Status.QUEUED
             rows = [] if is_new else tx.execute(_STEPS, {"run": run.id}).all()
-            return _Run._make(tx.execute_hot(_RUN, {"run": run.id}).fetchone()), list(map(Step.from_row, rows))
+            found = _Run._make(tx.execute_hot(_RUN, {"run": run.id}).fetchone())
+            if run.status == Status.QUEUED:
+                tx.on_commit(lambda: self._observe_start(found, is_first=all(row.discarded for row in rows)))
+            return found, list(map(Step.from_row, rows))
 
         self.run, every = await self._commit(begin)
         self.steps, self._generation = every, self.run.generation
@@ -211,9 +215,15 @@ class Journal:
 
         await self._commit(move)
 
+    def _observe_start(self, run: _Run, *, is_first: bool) -> None:
+        waited = None if run.queued_at is None else self.engine.clock.now() - run.queued_at
+        self.engine.observer.stretch_began(run.id, run.scope, waited, is_first=is_first)
+
     def _apply(self, step: Step, columns: dict[str, Any]) -> None:
         vars(step).update(columns)
         self._position += 1
+        if "finished_at" in columns:
+            self.engine.observer.step_ended(step.kind, step.status, columns["finished_at"] - step.started_at)
 
     def _flush_soon(self) -> None:
         self._timer = self._timer or asyncio.get_running_loop().call_later(_BATCH_SECONDS, self._flush_now)

@@ -104,7 +104,7 @@ class Lifecycle:
     def recover(self, tx: Transaction) -> None:
         """At start: queues again, under a new token, every run that was active when the service stopped."""
         active = runs.update().where(runs.c.status.in_([Status.QUEUED, Status.RUNNING]))
-        requeued = active.values(status=Status.QUEUED, token=runs.c.token + 1).returning(
+        requeued = active.values(status=Status.QUEUED, token=runs.c.token + 1, queued_at=None).returning(
             *runs.c["id", "token", "scope"]
         )
         for job in sorted(Job(row.id, row.token, row.scope) for row in tx.execute(requeued)):
@@ -144,6 +144,8 @@ class Lifecycle:
             if status == Status.QUEUED or run.status == Status.RUNNING or (run.worker and run.status == Status.QUEUED):
                 route = Route(run.worker, run.status == Status.RUNNING or errand == Errand.TAKE_OVER, label)
                 self._port.wake(tx, Job(run.id, run.token + 1, run.scope, errand), route)
+        if status == Status.QUEUED:
+            columns["queued_at"] = self._clock.now()
         if status in ENDED:
             columns |= {"finished_at": self._clock.now(), "paused_at": None}
             stopped = tx.execute_hot(_STOP_STEPS, {"run": run.id, "now": columns["finished_at"]}).fetchall()

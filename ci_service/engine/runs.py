@@ -58,11 +58,11 @@ class Runs:
 
     def create(self, tx: Transaction, run: NewRun) -> str:
         """Returns the id. Ids sort by age."""
-        now = self._clock.now()
+        times = dict.fromkeys(("created_at", "began_at", "queued_at"), self._clock.now())
         run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
         tx.execute_hot(
             _INSERT,
-            {**_NEW, **vars(run), "id": run_id, "seed": secrets.token_hex(32), "created_at": now, "began_at": now},
+            {**_NEW, **vars(run), "id": run_id, "seed": secrets.token_hex(32), **times},
         )
         self._lifecycle.created(tx, run_id, run.scope)
         return run_id

@@ -12,9 +12,17 @@ class FairSlots:
     """A free slot goes to the scope that holds fewest. The last `reserve` go only to scopes that hold none."""
 
     def __init__(self, size: int, reserve: int = 0) -> None:
-        self._free, self._reserve = size, reserve
+        self.size, self._free, self._reserve = size, size, reserve
         self._held: dict[str, int] = {}
         self._queues: dict[str, tuple[_Waiters, _Waiters]] = {}
+
+    @property
+    def in_use(self) -> int:
+        return self.size - self._free
+
+    @property
+    def queued(self) -> int:
+        return sum(not turn.cancelled() for queues in self._queues.values() for queue in queues for turn in queue)
 
     @asynccontextmanager
     async def hold(self, scope: str, *, urgent: bool = False) -> AsyncIterator[None]:

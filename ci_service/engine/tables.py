@@ -61,6 +61,7 @@ class RunRow(SQLModel, table=True):
     seed: str
     created_at: float
     began_at: float = Field(description="When it was created, or last restarted from the top.")
+    queued_at: float | None = Field(description="When it was created or last woken, unless a crash came since.")
     finished_at: float | None
     wake_at: float | None
     generation: int = Field(description="How often it has been restarted or retried.")

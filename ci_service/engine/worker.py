@@ -56,7 +56,7 @@ class Worker:
     def __init__(self, engine: Engine, entrypoint: Entrypoint) -> None:
         self._engine, self._entrypoint = engine, entrypoint
         # Steps may run for hours, so some slots stay free for whoever has none.
-        self._slots = FairSlots(engine.settings.isolates, reserve=engine.settings.isolates // 4)
+        self.slots = FairSlots(engine.settings.isolates, reserve=engine.settings.isolates // 4)
         self._claims: dict[str, _Claim] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self.is_draining = self._has_stopped = False
@@ -123,7 +123,7 @@ class Worker:
             claim.alone.set()
             if not claim.replaced:
                 # A run that wakes comes before one that has not begun.
-                async with self._slots.hold(job.scope, urgent=job.token > 0):
+                async with self.slots.hold(job.scope, urgent=job.token > 0):
                     while await self._stretch(claim):
                         pass
         finally:

@@ -11,10 +11,17 @@ _HERE = Path(__file__).parent
 _VERSION = sa.table("alembic_version", sa.column("version_num"))
 
 
-def upgrade(tx: Transaction) -> None:
+def newest() -> str:
     """A revision's file is named `v`, its number, and what it does."""
-    newest = max(path.name[1:].partition("_")[0] for path in _HERE.glob("versions/v*.py"))
-    if sa.inspect(tx.connection).has_table(_VERSION.name) and tx.execute(sa.select(_VERSION)).scalar() == newest:
+    return max(path.name[1:].partition("_")[0] for path in _HERE.glob("versions/v*.py"))
+
+
+def revision_of(tx: Transaction) -> str | None:
+    return tx.execute(sa.select(_VERSION)).scalar() if sa.inspect(tx.connection).has_table(_VERSION.name) else None
+
+
+def upgrade(tx: Transaction) -> None:
+    if revision_of(tx) == newest():
         return  # Without importing Alembic, which takes a tenth of a second.
 
     from alembic import command

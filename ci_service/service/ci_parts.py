@@ -38,6 +38,7 @@ from ci_service.dynamic import Platform, open_platform
 from ci_service.engine.core import Engine
 from ci_service.engine.slots import FairSlots
 from ci_service.forges.forges import Forges
+from ci_service.observer import Observer
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.sandboxes.docker.backend import Docker
@@ -86,10 +87,11 @@ async def open_ci(
     gate: type[EnvironmentGate] = EnvironmentGate,
     placing: type[Placement] = Placement,
     with_trial: bool = True,
+    observer: Observer | None = None,
 ) -> AsyncIterator[CiParts]:
     """No run moves until `platform.running`."""
     async with AsyncExitStack() as stack:
-        platform = await stack.enter_async_context(open_platform(settings, clock))
+        platform = await stack.enter_async_context(open_platform(settings, clock, observer))
         engine, database, work = platform.engine, platform.engine.database, settings.data / "work"
 
         workspaces = Workspaces(work, settings.sandbox_uid, await stack.enter_async_context(open_copies(engine)))

@@ -15,7 +15,7 @@ from ci_service.web.app import create_site
 class Server(uvicorn.Server):
     def __init__(self, service: Service, *, with_api: bool = True) -> None:
         site = create_site(service)
-        self._streams = site.state.streams
+        self._streams, site.state.with_api = site.state.streams, with_api
         super().__init__(
             uvicorn.Config(
                 site if with_api else _only_health(site),

@@ -35,5 +35,8 @@ class Copies:
         """Makes the folder, if the store has the key."""
         return False
 
+    async def check(self) -> None:
+        """Raises `StoreDown` unless the store answers."""
+
     def doubt(self, prefix: str) -> None:
         """Soon deletes the blobs there that the database no longer names."""

@@ -85,6 +85,9 @@ class StoredCopies(Copies):
         with attempt.off_the_clock() if attempt else nullcontext():
             return await self._patiently(attempt, partial(self._download, key, folder))
 
+    async def check(self) -> None:
+        await self.bucket.check_present()
+
     def doubt(self, prefix: str) -> None:
         self.doubted.put_nowait(prefix)
 

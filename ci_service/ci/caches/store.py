@@ -99,7 +99,9 @@ class CacheStore:
                 await self._workspaces.copies.fetch(attempt, [f"cache/{entry.name}"])
                 if self.path(entry.name).is_dir():
                     break
-        return await self._engine.database.write(take)
+        found = await self._engine.database.write(take)
+        self._engine.observer.cache_asked(hit=found is not None)
+        return found
 
     async def with_inherited(self, access: Access) -> Access:
         """A secret that an entry may hold has reached the run that used it, as if it had been given."""
