@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from tests.support.services import InProcess
+from tests.support.services import Forked
 from tests.support.waiting import wait_for
 
 pytestmark = pytest.mark.both_stores
@@ -139,7 +139,7 @@ def test_a_waiting_run_holds_no_task(start):
 
 
 def test_a_waiting_run_holds_no_process_or_mount(start):
-    service = start(InProcess)
+    service = start(Forked)
     project = service.project('await step.run("build", ws, "touch out")\nawait step.sleep("nap", "1 day")')
 
     def processes():

@@ -67,7 +67,9 @@ class Pipelines:
         commits = RunCommits(build, self.machine.workspaces, origin)
         files = StepFiles(build, self.machine.workspaces, commits)
         secrets = RunSecrets(build, self.secrets, self.machine.tokens)
-        images = Images(build, self.library, files, secrets, self.machine.slots, self.engine.settings)
+        images = Images(
+            build, self.library, files, secrets, self.machine.slots, self.engine.settings, self.machine.placement
+        )
         commands = Commands(build, self.machine, files, secrets, images.resolve)
         bindings = {
             "artifacts": Artifacts(build, self.machine.workspaces, origin, commits),
