@@ -8,7 +8,6 @@ from ci_service.cli.main import app
 from ci_service.workspaces.disk import remove_tree
 from tests.conftest import disk_folder
 from tests.support.projects import Run
-from tests.support.s3 import running_s3
 from tests.support.services import InThread
 from tests.support.waiting import wait_for
 
@@ -33,17 +32,9 @@ def dynwf(*arguments, **env):
     return CliRunner().invoke(app, list(map(str, arguments)), env=env, catch_exceptions=False)
 
 
-@pytest.fixture(scope="module")
-def s3():
-    with running_s3() as server:
-        yield server
-
-
 @pytest.fixture
-def machine(postgres, s3, monkeypatch):
+def machine(postgres, s3):
     """A service that has not started, with nothing of any other."""
-    for name, value in s3.variables.items():
-        monkeypatch.setenv(name, value)
     with ExitStack() as stack:
 
         def new(kind):
@@ -132,6 +123,8 @@ def test_a_service_moves_to_postgresql_and_back_with_its_parked_runs(machine, fo
 def test_what_is_refused_restores_nothing(start, folder):
     old, file, data = start(), folder / "backup", folder / "data"
     _, run = parked_run(old)
+    old.clock.skip(-7200)
+    due, _ = (old.run(f'await step.sleep("first", "{hours} hours")').parked() for hours in (1, 3))
     assert "holds no database" in dynwf("backup", file, "--data", data).stderr
     assert str(old.data / "secret-key") in dynwf("backup", file, "--data", old.data).stdout
     whole, key = file.read_bytes(), ("--key-file", old.data / "secret-key")
@@ -150,6 +143,6 @@ def test_what_is_refused_restores_nothing(start, folder):
     late_fault = whole[:-32].replace(b"dynwf-1\n", b"dynwf-0\n")
     assert "is damaged" in refusal(late_fault + hashlib.sha256(late_fault).digest(), *key)
 
-    assert dynwf("restore", file, "--data", data, *key).exit_code == 0
+    assert dynwf("restore", file, "--data", data, *key).stdout.endswith(f"cancel them:\n  {due.id}\n")
     with InThread(folder) as new:
         check_deploys(new, run, run.log("build"))

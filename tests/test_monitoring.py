@@ -47,7 +47,7 @@ def test_metrics_count_what_happened(start):
         **{"cache_lookups_total hit": 1, "cache_lookups_total miss": 1},
         **{"command_duration_seconds_count ok subprocess": 1, "command_duration_seconds_count failed subprocess": 1},
         **{"step_duration_seconds_count do errored": 1, "step_duration_seconds_count do complete": 5},
-        **{"step_duration_seconds_count wait_for_event complete": 1},
+        **{"step_duration_seconds_count wait complete": 1},
         **{"slots_limit": 1, "slots_in_use": 1, "isolates_in_use": 1, "database_up": 1},
     }
     found = scrape(service)
