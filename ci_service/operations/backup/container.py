@@ -59,6 +59,10 @@ def create(path: Path) -> Iterator[Writer]:
             os.link(draft.name, path)
         except FileExistsError:
             raise exists from None
+        except OSError:  # The file system has no hard links, so the name is claimed first.
+            path.touch(0o600, exist_ok=False)
+            os.replace(draft.name, path)
+            Path(draft.name).touch()  # For the block's end to remove.
     flush([path.parent.resolve()])
 
 
