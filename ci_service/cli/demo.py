@@ -62,7 +62,7 @@ def _push_to_deploy(api: httpx.Client, folder: Path) -> None:
 @contextmanager
 def _service(data: Path) -> Iterator[httpx.Client]:
     token = secrets.token_hex(16)
-    env = {**os.environ, "DYNWF_ADMIN_TOKEN": token, "DYNWF_GITHUB_TOKEN": ""}
+    env = {**os.environ, "DYNWF_ADMIN_TOKEN": token, "DYNWF_GITHUB_TOKEN": "", "DYNWF_LOG_LEVEL": "warning"}
     argv = [sys.executable, "-Pm", "ci_service", "serve", "--data", str(data), "--host", "127.0.0.1", "--port", "0"]
     with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, text=True) as process:
         try:
