@@ -2,9 +2,9 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
+from typing import Any, NoReturn
 
 from msgspec import Raw
 
@@ -34,7 +34,10 @@ class Attempt(Caller):
         self.detached = False
         """A later stretch will take it up, so what it has started must go on."""
         self._named = Counter[str]()
-        self.stuck = False
+        self.stuck = self.moves = False
+        self.label: str | None = None
+        """Of the worker that its first command asked for."""
+        self.placed = asyncio.Event()
         self._excused = False
         self._journal, self._channel, self._host, self._send = journal, channel, host, send
         self._loop = asyncio.get_running_loop()
@@ -42,6 +45,7 @@ class Attempt(Caller):
         self._returned = asyncio.Event()
         self._calls: dict[int, asyncio.Task[None]] = {}
         self._queued = self._calls_made = 0
+        self._stalled: set[object] = set()
         self._timeout = self._time_left = step.plan.timeout
         self._timer: asyncio.TimerHandle | None = None
         self._timer_set = 0.0
@@ -117,6 +121,19 @@ class Attempt(Caller):
         finally:
             slots.release(scope)
 
+    @contextmanager
+    def off_the_clock(self) -> Iterator[None]:
+        """The time that a binding call spends in the block does not count towards the timeout. Blocks may nest."""
+        outermost = (call := asyncio.current_task()) not in self._stalled
+        self._stalled.add(call)
+        self._update_timer()
+        try:
+            yield
+        finally:
+            if outermost:
+                self._stalled.discard(call)
+                self._update_timer()
+
     @property
     def calls(self) -> list[asyncio.Task[None]]:
         return list(self._calls.values())
@@ -149,6 +166,13 @@ class Attempt(Caller):
 
     def stop(self, failure: Failure) -> None:
         self._end(Outcome(failure=failure))
+
+    async def move(self) -> NoReturn:
+        """Stops the attempt, which begins again on a worker with its label."""
+        self.moves = not self._outcome.done()
+        self.stop(Failure("StepFailed", "moved"))
+        await self._loop.create_future()
+        raise AssertionError("only a cancellation ends that wait")
 
     def excuse(self) -> None:
         """Another step's function is blocking the workflow's process, so this one cannot answer."""
@@ -205,7 +229,7 @@ class Attempt(Caller):
         self.stuck = True
 
     def _update_timer(self) -> None:
-        counting = not self._outcome.done() and not 0 < self._queued == len(self._calls)
+        counting = not self._outcome.done() and not 0 < self._queued + len(self._stalled) == len(self._calls)
         if counting and not self._timer:
             self._timer_set = self._loop.time()
             self._timer = self._loop.call_later(max(self._time_left, 0), self._time_out)

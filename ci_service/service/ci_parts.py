@@ -21,11 +21,13 @@ from ci_service.ci.image_library import ImageLibrary
 from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
+from ci_service.ci.placement import Placement
 from ci_service.ci.registries import Registries
 from ci_service.ci.repo_identities import Identities
 from ci_service.ci.reports.reporting import Reporting
 from ci_service.ci.repos import Repos
 from ci_service.ci.secrets import SecretStore
+from ci_service.ci.stored.opening import open_copies
 from ci_service.ci.triggers.manual import ManualRuns
 from ci_service.ci.triggers.schedules import Schedules
 from ci_service.ci.triggers.starting import Triggers
@@ -68,6 +70,7 @@ class CiParts:
     reporting: Reporting
     executions: Executions
     artifacts: ArtifactStore
+    placement: Placement
     pipelines: Pipelines
     upkeep: Callable[[], list[Coroutine[Any, Any, None]]]
     """The loops that look after this machine's files and commands."""
@@ -81,6 +84,7 @@ async def open_ci(
     *,
     secret_store: Callable[[Database, Vault, Clock], SecretStore] = SecretStore,
     gate: type[EnvironmentGate] = EnvironmentGate,
+    placing: type[Placement] = Placement,
     with_trial: bool = True,
 ) -> AsyncIterator[CiParts]:
     """No run moves until `platform.running`."""
@@ -88,13 +92,14 @@ async def open_ci(
         platform = await stack.enter_async_context(open_platform(settings, clock))
         engine, database, work = platform.engine, platform.engine.database, settings.data / "work"
 
-        workspaces = Workspaces(work, settings.sandbox_uid)
+        workspaces = Workspaces(work, settings.sandbox_uid, await stack.enter_async_context(open_copies(engine)))
         stack.push_async_callback(workspaces.close)
         engine.runs.on_files_unneeded(workspaces.forget_run)
         sandbox = Bubblewrap(settings, work)
         stack.push_async_callback(sandbox.close)
-        vault, _ = await asyncio.gather(unlock_vault(settings, database, engine.clock), sandbox.warm_up())
-        if with_trial:
+        warming = sandbox.warm_up() if settings.worker else asyncio.sleep(0)
+        vault, _ = await asyncio.gather(unlock_vault(settings, database, engine.clock), warming)
+        if with_trial and settings.worker:
             await try_command(sandbox, work, workspaces.owner)
 
         forges = Forges(settings, engine.clock, forge_transport)
@@ -104,13 +109,14 @@ async def open_ci(
         reporting = Reporting(engine, forges, vault, runs.deployments)
         docker, registries = Docker(settings, work), Registries(database, vault, engine.clock)
         stack.push_async_callback(docker.close)
-        library = ImageLibrary(database, docker.images, registries)
+        library = ImageLibrary(database, docker.images, registries, workspaces)
         stack.push_async_callback(library.close)
         engine.runs.on_files_unneeded(library.forget_run)
         backends, caches = Backends(sandbox, docker), CacheStore(engine, workspaces)
         executions = Executions(engine, Views(workspaces), backends)
-        artifacts = ArtifactStore(engine, work)
+        artifacts = ArtifactStore(engine, work, workspaces.copies)
         engine.runs.on_files_unneeded(artifacts.forget_run)
+        placement = placing(engine)
         machine = Machine(
             settings,
             workspaces,
@@ -120,6 +126,7 @@ async def open_ci(
             FairSlots(settings.slots),
             Outputs(artifacts),
             reporting.tokens,
+            placement,
         )
         pipelines = Pipelines(
             engine, machine, runs.admission, runs.deployments, secrets, reporting.comments, runs.origins, library, gate
@@ -144,11 +151,12 @@ async def open_ci(
             reporting=reporting,
             executions=executions,
             artifacts=artifacts,
+            placement=placement,
             pipelines=pipelines,
             upkeep=lambda: [
                 executions.clear_away(),
                 executions.watch_disk(),
-                keep_house(engine, workspaces, caches),
+                keep_house(engine, workspaces, caches, artifacts),
                 artifacts.clear_away(),
                 sweep_docker(docker, library, executions.views, engine.clock),
             ],
