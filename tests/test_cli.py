@@ -11,7 +11,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlmodel import SQLModel
 
-from tests.support.services import DYNWF, InProcess, clean_env
+from tests.support.services import DYNWF, Forked, clean_env
 
 
 def dynwf(*arguments, wrapper=(), **env):
@@ -21,7 +21,7 @@ def dynwf(*arguments, wrapper=(), **env):
 
 
 def test_the_admin_token_is_generated_once_and_stored_hashed(start):
-    service = start(InProcess, DYNWF_ADMIN_TOKEN="")
+    service = start(Forked, DYNWF_ADMIN_TOKEN="")
     token = service.banner.splitlines()[0].split()[-1]
     service.stop()
     service.start()
