@@ -149,6 +149,7 @@ def upgrade() -> None:
         sa.Column("seed", _TEXT, nullable=False),
         sa.Column("created_at", sa.Float(), nullable=False),
         sa.Column("began_at", sa.Float(), nullable=False),
+        sa.Column("queued_at", sa.Float(), nullable=True),
         sa.Column("finished_at", sa.Float(), nullable=True),
         sa.Column("wake_at", sa.Float(), nullable=True),
         sa.Column("generation", sa.Integer(), nullable=False),
