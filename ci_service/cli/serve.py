@@ -23,7 +23,7 @@ def run(settings: Settings, *, with_api: bool = True) -> None:
     """Without the API, it listens only if it is given a port, and only for questions about its health."""
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
-    if not (with_api or (settings.database_url and settings.blob_url and settings.worker)):
+    if not (with_api or (settings.database_url and settings.blob_url and settings.secret_key and settings.worker)):
         raise SetupError("a worker needs the service's DYNWF_DATABASE_URL, DYNWF_BLOB_URL and DYNWF_SECRET_KEY")
     listens = with_api or "port" in settings.model_fields_set
     with _listen(settings) if listens else nullcontext() as listener, service_log(settings):
