@@ -46,18 +46,16 @@ class Postgres:
 
     def __init__(self, url: str) -> None:
         import psycopg
-        from psycopg.types.string import StrDumperUnknown
 
-        class Text(StrDumperUnknown):
-            def dump(self, text: str) -> Any:
-                return super().dump(text.replace("\0", "\ufffd"))  # PostgreSQL's text cannot hold it.
+        from ci_service.database.postgres_types import Types, adapt
 
         def connect() -> Any:
             connection = psycopg.connect(url, **CONNECTION)  # type: ignore[arg-type]
-            connection.adapters.register_dumper(str, Text)
+            adapt(connection)
             return connection
 
         self.engine = sa.create_engine("postgresql+psycopg://", creator=connect, paramstyle="format", **_OPTIONS)
+        self.engine.dialect.type_compiler_instance = Types(self.engine.dialect)
 
     def begin_read(self, tx: Transaction) -> None:
         tx.on_driver(lambda driver: driver.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))

@@ -14,9 +14,16 @@ KEPT = 500
 
 _REASON_LIMIT = 500
 _INSERT = deliveries.insert()
-_OF_REPO = deliveries.c.repo_id.is_not_distinct_from(sa.bindparam("repo"))
-_NEWEST_FIRST = sa.select(deliveries.c.id).where(_OF_REPO).order_by(deliveries.c.id.desc())
-_TRIM = deliveries.delete().where(_OF_REPO, deliveries.c.id <= _NEWEST_FIRST.limit(1).offset(KEPT).scalar_subquery())
+# Apart, since PostgreSQL uses no index for IS NOT DISTINCT FROM.
+_OF_REPO, _OF_NONE = deliveries.c.repo_id == sa.bindparam("repo"), deliveries.c.repo_id.is_(None)
+
+
+def _trimming(whose: sa.ColumnElement[bool]) -> sa.Delete:
+    newest_first = sa.select(deliveries.c.id).where(whose).order_by(deliveries.c.id.desc())
+    return deliveries.delete().where(whose, deliveries.c.id <= newest_first.limit(1).offset(KEPT).scalar_subquery())
+
+
+_TRIM_REPO, _TRIM_NONE = _trimming(_OF_REPO), _trimming(_OF_NONE)
 
 
 @dataclass(frozen=True)
@@ -37,12 +44,15 @@ def record(tx: Transaction, repo_id: int | None, delivery: Delivery, arrival: Ar
     how = {"by_app": arrival.by_app, "caught_up": arrival.caught_up, "received_at": arrival.at}
     outcome = {"run_id": receipt.run_id, "reason": receipt.reason and receipt.reason[:_REASON_LIMIT]}
     tx.execute_hot(_INSERT, what | how | outcome)
-    tx.execute_hot(_TRIM, {"repo": repo_id})
+    if repo_id is None:
+        tx.execute(_TRIM_NONE)
+    else:
+        tx.execute_hot(_TRIM_REPO, {"repo": repo_id})
 
 
 def listed(tx: Transaction, repo: str | None, before: int | None, limit: int) -> list[sa.Row[Any]]:
     """Newest first. With no repo, those of the App that were about none that is here."""
-    query = sa.select(deliveries).where(_OF_REPO).order_by(deliveries.c.id.desc()).limit(limit)
+    query = sa.select(deliveries).where(_OF_REPO if repo else _OF_NONE).order_by(deliveries.c.id.desc()).limit(limit)
     if before is not None:
         query = query.where(deliveries.c.id < before)
     return list(tx.execute(query, {"repo": find_repo(tx, repo).id if repo else None}))
