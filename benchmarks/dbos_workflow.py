@@ -1,4 +1,4 @@
-"""The chain of no-op steps on DBOS. It runs in the peer's own environment: `python dbos_workflow.py STEPS`."""
+"""The chain of no-op steps on DBOS. It runs in the peer's own environment: `python dbos_workflow.py STEPS URL`."""
 
 import json
 import sys
@@ -27,17 +27,20 @@ def chain(steps: int) -> dict[str, float]:
     return {"total": total, "seconds": clock() - start}
 
 
-def main(steps: int) -> None:
+def main(steps: int, url: str) -> None:
     # With no database named, it makes a SQLite file in the working folder. It has no admin server, and without a
     # Conductor key it connects to nothing.
-    dbos = DBOS(config={"name": "benchmark", "enable_otlp": False, "log_level": "WARNING"})
+    dbos = DBOS(
+        config={"name": "benchmark", "enable_otlp": False, "log_level": "WARNING", "system_database_url": url or None}
+    )
     DBOS.launch()
     try:
-        # DBOS leaves this to SQLite, whose default depends on how it was compiled.
-        with dbos._sys_db.engine.connect() as connection:
-            connection.execute(sa.text("PRAGMA journal_mode=WAL"))  # Faster than its default, and what dynwf uses.
-            if connection.scalar(sa.text("PRAGMA synchronous")) < FULL:
-                sys.exit("This build of SQLite does not make fully synchronous commits by default.")
+        if not url:
+            # DBOS leaves this to SQLite, whose default depends on how it was compiled.
+            with dbos._sys_db.engine.connect() as connection:
+                connection.execute(sa.text("PRAGMA journal_mode=WAL"))  # Faster than its default, and what dynwf uses.
+                if connection.scalar(sa.text("PRAGMA synchronous")) < FULL:
+                    sys.exit("This build of SQLite does not make fully synchronous commits by default.")
         chain(steps)  # a warm-up
         run = DBOS.start_workflow(chain, steps)
         output = run.get_result()
@@ -47,4 +50,4 @@ def main(steps: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]))
+    main(int(sys.argv[1]), sys.argv[2])

@@ -98,6 +98,15 @@ class Dynwf:
     def wait(self, run: str) -> None:
         wait_for(f"dynwf's run {run} to complete", lambda: self.get(run)["status"] == "complete")
 
+    def wait_lightly(self, run: str) -> None:
+        """As `wait`, for the newest run. It reads none of the steps, so it adds little to the database's work."""
+        wait_for(f"dynwf's run {run} to end", lambda: self._newest()["finished_at"], poll=0.1)
+        if (found := self._newest())["id"] != run or found["status"] != "complete":
+            raise BenchmarkError(f"dynwf's run {run} is not the newest, or did not complete: {found}")
+
+    def _newest(self) -> Any:
+        return checked(self.http.get("/api/v1/runs", params={"limit": 1})).json()["items"][0]
+
     def step(self, run: str, name: str) -> Any:
         return next(step for step in self.get(run)["steps"] if step["name"] == name)
 
@@ -118,7 +127,7 @@ def database(home: Path) -> Path:
 
 
 @contextmanager
-def start_dynwf(home: Path, **variables: str) -> Iterator[Dynwf]:
+def start_dynwf(home: Path, command: str = "serve", **variables: str) -> Iterator[Dynwf]:
     """Carries on with the data in `home`, if it has any."""
     home.mkdir(parents=True, exist_ok=True)
     port, token = free_port(), secrets.token_hex()
@@ -126,7 +135,7 @@ def start_dynwf(home: Path, **variables: str) -> Iterator[Dynwf]:
     env = {name: value for name, value in os.environ.items() if not name.startswith("DYNWF_")}
     env |= {"DYNWF_ADMIN_TOKEN": token, **variables}
     program = Path(sys.executable).with_name("dynwf")
-    argv: list[str | Path] = [program, "serve", "--data", home / "data", "--port", str(port)]
+    argv: list[str | Path] = [program, command, "--data", home / "data", "--port", str(port)]
     with connect(port, {"Authorization": f"Bearer {token}"}) as http:
         start = time.perf_counter()
         with serve(argv, log=home / "output.log", http=http, health="/healthz", env=env) as pid:

@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -43,24 +43,28 @@ def steps(bench: Bench) -> list[Row]:
     ):
         dynwf.tenants.upload("chain", CHAIN["dynwf"])
         for system in (dynwf.tenants, miniflare):
-            _chain(system)
+            chain(system)
         chains = {
-            "dynwf": partial(_chain, dynwf.tenants),
-            "miniflare": partial(_chain, miniflare),
+            "dynwf": partial(chain, dynwf.tenants),
+            "miniflare": partial(chain, miniflare),
             "DBOS": partial(dbos_service.run_chain, bench.home, CHAIN_STEPS),
         }
-        samples = defaultdict(list)
-        for name in _turns(bench, list(chains)):
-            _settle(bench)
-            output, journaled = chains[name]()
-            if (output["total"], journaled) != (CHAIN_STEPS, CHAIN_STEPS + 2):
-                raise BenchmarkError(f"{name}'s chain of {CHAIN_STEPS} gave {output} and journaled {journaled} steps.")
-            # The end of the first clock step and the start of the last add up to one more step.
-            samples[name].append(output["seconds"] / (CHAIN_STEPS + 1))
-    return [Timing("A no-op step", samples)]
+        return [time_steps(bench, chains)]
 
 
-def _chain(system: Tenants) -> tuple[Any, int]:
+def time_steps(bench: Bench, chains: Mapping[str, Callable[[], tuple[Any, int]]]) -> Timing:
+    samples = defaultdict(list)
+    for name in turns(bench, list(chains)):
+        settle(bench)
+        output, journaled = chains[name]()
+        if (output["total"], journaled) != (CHAIN_STEPS, CHAIN_STEPS + 2):
+            raise BenchmarkError(f"{name}'s chain of {CHAIN_STEPS} gave {output} and journaled {journaled} steps.")
+        # The end of the first clock step and the start of the last add up to one more step.
+        samples[name].append(output["seconds"] / (CHAIN_STEPS + 1))
+    return Timing("A no-op step", samples)
+
+
+def chain(system: Tenants) -> tuple[Any, int]:
     completed = partial(system.completed, system.create("chain", steps=CHAIN_STEPS))
     done = wait_for(f"{system.name}'s chain to complete", completed, PATIENCE_SECONDS, poll=CHAIN_POLL_SECONDS)
     return done.output, done.steps
@@ -73,8 +77,8 @@ def tenants(bench: Bench) -> list[Row]:
         systems = [dynwf.tenants, miniflare]
         for system in systems:
             _first_runs(system, WARM_UP_TENANTS)
-        for system in _turns(bench, systems):
-            _settle(bench)
+        for system in turns(bench, systems):
+            settle(bench)
             samples[system.name] += _first_runs(system, TENANTS_PER_ROUND)
     return [
         Timing(
@@ -100,13 +104,13 @@ def throughput(bench: Bench) -> list[Row]:
 
     def measure(system: Tenants) -> None:
         system.burst("busy", runs=WARM_UP_RUNS, senders=SENDERS)
-        _settle(bench)
+        settle(bench)
         burst = system.burst("busy", runs=BURST_RUNS, senders=SENDERS)
         completed[system.name].append(burst.completed)
         accepted[system.name].append(burst.accepted)
 
     # A new service for each sample, as miniflare keeps a database open for every run that it has ever had.
-    for turn, name in enumerate(_turns(bench, ["dynwf", "miniflare"])):
+    for turn, name in enumerate(turns(bench, ["dynwf", "miniflare"])):
         home, source = bench.home / str(turn), one_step(name, "busy")
         if name == "dynwf":
             with start_dynwf(home) as dynwf:
@@ -132,15 +136,15 @@ def scale(bench: Bench) -> list[Row]:
 
     starts, resident = defaultdict(list), defaultdict(list)
     latencies: dict[Path, list[float]] = defaultdict(list)
-    for home in _turns(bench, homes):
-        _settle(bench)
+    for home in turns(bench, homes):
+        settle(bench)
         with start_dynwf(home) as dynwf:
             starts[home].append(dynwf.start_up_seconds)
             first_runs = _first_runs(dynwf.tenants, WARM_UP_TENANTS + TENANTS_PER_ROUND)[WARM_UP_TENANTS:]
             latencies[home] += [run.from_create for run in first_runs]
             resident[home].append(psutil.Process(dynwf.pid).memory_info().rss / 1e6)
     with start_dynwf(empty) as unloaded, start_dynwf(full) as dynwf:
-        _settle(bench)
+        settle(bench)
         cpu = _cpu_percent([unloaded.pid, dynwf.pid])
         _, marker = _wake(dynwf, run := secrets.choice(runs))
         dynwf.tenants.expect(run, [1, marker], steps=2)
@@ -173,8 +177,8 @@ def waking(bench: Bench) -> list[Row]:
     samples = defaultdict(list)
     with start_dynwf(home) as dynwf:
         _first_runs(dynwf.tenants, WARM_UP_TENANTS)
-        for count in _turns(bench, JOURNAL_STEPS):
-            _settle(bench)
+        for count in turns(bench, JOURNAL_STEPS):
+            settle(bench)
             run = copies[count].pop()
             sent, marker = _wake(dynwf, run)
             wait_for(f"dynwf's run {run} to end", partial(dynwf.has_ended, f"steps-{count}", run), PATIENCE_SECONDS)
@@ -196,11 +200,11 @@ def _wake(dynwf: Dynwf, run: str) -> tuple[float, str]:
     return sent, marker
 
 
-def _turns(bench: Bench, subjects: Sequence[T]) -> Iterator[T]:
+def turns(bench: Bench, subjects: Sequence[T]) -> Iterator[T]:
     """Each subject once a round, taking turns to go first."""
     for turn in range(bench.rounds):
         yield from reversed(subjects) if turn % 2 else subjects
 
 
-def _settle(bench: Bench) -> None:
+def settle(bench: Bench) -> None:
     bench.machine.settle(patience=0.5)

@@ -40,7 +40,7 @@ class Change:
 @dataclass(frozen=True)
 class Count:
     label: str
-    count: int
+    count: float
 
 
 Row = Timing | Rate | Size | Change | Count

@@ -99,6 +99,11 @@ class Tenants:
         end = max(self.expect(run, [tenant, n], steps=1).at for n, run in reversed(created))
         return Burst(runs / (answered - start), runs / (end - start))
 
+    def accept(self, tenant: str, *, runs: int, senders: int) -> float:
+        """As `burst`, where nothing executes them. Returns the runs accepted a second."""
+        start, answered, _ = self._run(self._burst(tenant, runs, senders))
+        return runs / (answered - start)
+
     async def _burst(self, tenant: str, runs: int, senders: int) -> tuple[float, float, list[tuple[int, str]]]:
         numbers = iter(range(runs))
         created = []
