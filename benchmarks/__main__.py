@@ -7,6 +7,7 @@ import typer
 from benchmarks import (
     burst,
     ci_scenarios,
+    cluster_scenarios,
     command_line,
     engine_scenarios,
     heavy_scenarios,
@@ -29,6 +30,8 @@ DEFAULT_ROUNDS: dict[Scenario, int] = {
     **dict.fromkeys((engine_scenarios.scale, engine_scenarios.waking), 3),
     **dict.fromkeys((heavy_scenarios.cache, heavy_scenarios.pnpm, heavy_scenarios.forks), 3),
     **dict.fromkeys((heavy_scenarios.docker, heavy_scenarios.logs), 3),
+    **dict.fromkeys((cluster_scenarios.pg_steps, cluster_scenarios.pg_starts), 3),
+    **dict.fromkeys((cluster_scenarios.pg_work, cluster_scenarios.workers), 1),
 }
 BY_NAME = {scenario.__name__: scenario for scenario in DEFAULT_ROUNDS}
 
