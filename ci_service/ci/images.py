@@ -8,6 +8,7 @@ from typing import IO
 from ci_service.ci.build_context import BuildContext
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.image_library import ImageLibrary
+from ci_service.ci.placement import Placement
 from ci_service.ci.run_secrets import RunSecrets
 from ci_service.ci.step_files import StepFiles
 from ci_service.engine.attempt import Attempt
@@ -36,16 +37,18 @@ class Images:
         secrets: RunSecrets,
         slots: FairSlots,
         settings: Settings,
+        placement: Placement,
     ) -> None:
         self._build, self._library, self._store, self._files = build, library, library.store, files
         self._secrets, self._slots, self._settings = secrets, slots, settings
+        self._placement = placement
         self._pulled: dict[Reference, str] = {}
 
     async def resolve(self, attempt: Attempt, image: str | Image) -> str:
         """Returns the id. A tag that an awaited step has built means that image."""
         name = image.id if isinstance(image, Image) else image
         if isinstance(image, Image) or _ID.fullmatch(name):
-            if not ((digits := _ID.fullmatch(name)) and await self._store.find_built(self._build.run_id, digits[1])):
+            if not ((digits := _ID.fullmatch(name)) and await self._library.has_built(attempt, digits[1])):
                 raise Invalid(f"the image {name:.200} was not built by this run, or has been removed")
             return name
         reference = Reference.parse(name)
@@ -72,6 +75,7 @@ class Images:
     ) -> Image:
         if (reference := Reference.parse(tag)).is_digest:
             raise Invalid(f"an image is built under a tag, not a digest as in {tag}")
+        await self._placement.settle(attempt, self._build, None)
         login = await self._library.registries.for_push(self._build, reference.host) if push else None
         triggers: list[str] = []
         with tempfile.TemporaryFile(dir=self._settings.data) as archive:
@@ -87,7 +91,7 @@ class Images:
             async with attempt.slot(self._slots):
                 # Triggers run before the step that keeps one ref's cache from another's.
                 image = await self._build_from(attempt, archive, tag, build_args, cached=not triggers)
-        await self._store.keep_built(self._build.run_id, image.removeprefix("sha256:"), image)
+        await self._library.keep_built(attempt, image.removeprefix("sha256:"))
         attempt.next_layers().append(_mark(reference, image))
         try:
             return Image(image, tag, await self._library.push(image, reference, login, attempt.note) if login else None)
