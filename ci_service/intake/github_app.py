@@ -42,6 +42,7 @@ class GitHubApp:
         self._database, self._clock, self._vault, self._forges = engine.database, engine.clock, vault, forges
         self.changed = asyncio.Event()
         self._may_differ = engine.database.wake_on("app")
+        engine.database.subscribe("app again", lambda about: about is not None and self.changed.set())
 
     async def load(self) -> None:
         """Hands the stored credentials to the forge's client."""
@@ -91,6 +92,8 @@ class GitHubApp:
         tx.execute(apps.insert(), {**row, "created_at": same.created_at if same else self._clock.now()})
         tx.on_commit(lambda: self._use(credentials))
         tx.announce("app")
+        if same:  # The credentials may not differ, and the installations are still to be looked at anew.
+            tx.announce("app again")
 
     async def remove(self) -> None:
         """Its repos stay."""
