@@ -1,5 +1,6 @@
 """What must hold on PostgreSQL as on SQLite, and across the processes that share one."""
 
+import asyncio
 import json
 from contextlib import ExitStack
 from functools import partial
@@ -129,3 +130,20 @@ def test_a_size_may_pass_32_bits_and_its_sum_is_an_integer(service):
     total = sa.select(sa.func.sum(sa.cast(2**40, sa.Integer)))
     [(size,)] = service.call(partial(service.parts.engine.database.rows, total))
     assert (size, type(size)) == (2**40, int)
+
+
+@pytest.mark.both_stores
+def test_a_sent_statement_that_fails_takes_only_its_own_write_and_a_drop_takes_none(service):
+    database, notes = service.parts.engine.database, sa.table("notes", sa.column("id", sa.Integer))
+    insert = notes.insert()
+
+    async def write():
+        await database.write(lambda tx: tx.execute(sa.text("CREATE TABLE notes (id INTEGER PRIMARY KEY)")))
+        writes = [database.write(lambda tx, id=id: tx.send(insert, {"id": id})) for id in (1, 1, 2)]
+        outcomes = await asyncio.gather(*writes, return_exceptions=True)
+        for _ in range(10):  # Often enough for the driver to prepare it.
+            stored = await database.write(lambda tx: tx.execute(sa.select(notes).order_by("id")).scalars().all())
+        await database.write(lambda tx: tx.execute(sa.text("DROP TABLE notes")))
+        return list(map(type, outcomes)), stored, await database.write(lambda tx: tx.execute(sa.select(1)).scalar())
+
+    assert service.call(write) == ([type(None), sa.exc.IntegrityError, type(None)], [1, 2], 1)

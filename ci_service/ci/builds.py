@@ -71,7 +71,7 @@ def add_child(tx: Transaction, run_id: str, parent: str) -> None:
 
 
 def update_build(tx: Transaction, run_id: str, **columns: Any) -> None:
-    tx.execute_hot(_UPDATE, {"run": run_id, **columns})
+    tx.send(_UPDATE, {"run": run_id, **columns})
 
 
 def summary(tx: Transaction, run_id: str) -> sa.Row[Any]:

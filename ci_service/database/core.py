@@ -135,11 +135,13 @@ class Database:
         try:
             connection = self._connection = self._connection or self._engine.connect()
             with connection.begin():
-                self._store.begin_write(tx := Transaction(connection), narrow=all(write.narrow for write in group))
+                self._store.begin_write(tx := Transaction(connection, is_narrow=all(write.narrow for write in group)))
                 done = [write.run(tx) for write in group]
                 for write_batch, items in tx.batches.items():
                     write_batch(tx, items)
+                self._store.before_commit(tx)
                 results = done
+                self._store.commit(tx)
         except Exception as error:
             is_gone = self._connection is None or self._connection.invalidated
             # A commit whose answer was lost may have happened, so it is never tried again.

@@ -17,7 +17,9 @@ _OPTIONS: dict[str, Any] = {
 CONNECTION = {"autocommit": True, "connect_timeout": 5, "tcp_user_timeout": 10_000, "keepalives_idle": 5}
 _WRITERS_LOCK = int.from_bytes(b"dynwf")
 # A process that freezes inside a transaction holds up the others until the server ends it.
-_PATIENCE = "SET LOCAL idle_in_transaction_session_timeout = '4s'"
+_PATIENCE = "set_config('idle_in_transaction_session_timeout', '4s', true)"
+_ALONE = f"SELECT {_PATIENCE}, pg_advisory_xact_lock({_WRITERS_LOCK})"
+_SHARING = f"SELECT {_PATIENCE}, pg_advisory_xact_lock_shared({_WRITERS_LOCK})"
 
 
 class Sqlite:
@@ -29,8 +31,14 @@ class Sqlite:
     def begin_read(self, tx: Transaction) -> None:
         tx.on_driver(lambda driver: driver.execute("BEGIN"))
 
-    def begin_write(self, tx: Transaction, *, narrow: bool) -> None:
+    def begin_write(self, tx: Transaction) -> None:
         tx.on_driver(lambda driver: driver.execute("BEGIN IMMEDIATE"))
+
+    def before_commit(self, tx: Transaction) -> None:
+        """Nothing waits to be sent."""
+
+    def commit(self, tx: Transaction) -> None:
+        tx.on_driver(lambda driver: driver.commit())
 
     def compact(self, tx: Transaction) -> None:
         tx.driver.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
@@ -47,6 +55,7 @@ class Postgres:
     def __init__(self, url: str) -> None:
         import psycopg
 
+        from ci_service.database.pipeline import Pipeline
         from ci_service.database.postgres_types import Types, adapt
 
         def connect() -> Any:
@@ -56,13 +65,30 @@ class Postgres:
 
         self.engine = sa.create_engine("postgresql+psycopg://", creator=connect, paramstyle="format", **_OPTIONS)
         self.engine.dialect.type_compiler_instance = Types(self.engine.dialect)
+        self._new_pipeline = Pipeline
+        self._pipeline: Pipeline | None = None
+        """The writer's, kept only from one commit to the next."""
 
     def begin_read(self, tx: Transaction) -> None:
         tx.on_driver(lambda driver: driver.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"))
 
-    def begin_write(self, tx: Transaction, *, narrow: bool) -> None:
-        lock = f"SELECT pg_advisory_xact_lock{'_shared' if narrow else ''}({_WRITERS_LOCK})"
-        tx.on_driver(lambda driver: driver.execute(f"BEGIN; {_PATIENCE}; {lock}", prepare=False))
+    def begin_write(self, tx: Transaction) -> None:
+        """It travels with the write's first statement."""
+        pipeline, self._pipeline = self._pipeline or tx.on_driver(self._new_pipeline), None
+        pipeline.add("BEGIN")
+        pipeline.add(_SHARING if tx.is_narrow else _ALONE)
+        tx.pipeline = pipeline
+
+    def before_commit(self, tx: Transaction) -> None:
+        """A connection that went stale must show before the commit, which is never tried again."""
+        if tx.pipeline and not tx.pipeline.in_transaction:
+            tx.flush()
+
+    def commit(self, tx: Transaction) -> None:
+        assert tx.pipeline
+        tx.pipeline.add("COMMIT")
+        tx.flush()
+        self._pipeline = tx.pipeline
 
     def compact(self, tx: Transaction) -> None:
         tx.driver.execute("VACUUM")

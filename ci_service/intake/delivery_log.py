@@ -43,11 +43,11 @@ def record(tx: Transaction, repo_id: int | None, delivery: Delivery, arrival: Ar
     what = {"repo_id": repo_id, "guid": delivery.guid, "event": delivery.event, "action": delivery.action}
     how = {"by_app": arrival.by_app, "caught_up": arrival.caught_up, "received_at": arrival.at}
     outcome = {"run_id": receipt.run_id, "reason": receipt.reason and receipt.reason[:_REASON_LIMIT]}
-    tx.execute_hot(_INSERT, what | how | outcome)
+    tx.send(_INSERT, what | how | outcome)
     if repo_id is None:
         tx.execute(_TRIM_NONE)
     else:
-        tx.execute_hot(_TRIM_REPO, {"repo": repo_id})
+        tx.send(_TRIM_REPO, {"repo": repo_id})
 
 
 def listed(tx: Transaction, repo: str | None, before: int | None, limit: int) -> list[sa.Row[Any]]:

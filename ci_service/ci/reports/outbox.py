@@ -98,7 +98,7 @@ class Outbox:
         times = {"changed_at": now, "keep_until": now + (self._keep if keep is None else keep)}
         fresh = {**row, **times, "faults": 0, "refusals": 0}
         if not tx.execute_hot(_REPLACE, {"letter": key, "due": now + delay, **fresh}).rowcount:
-            tx.execute_hot(_INSERT, {"key": key, "due_at": now + delay, "version": 0, "progress": {}, **fresh})
+            tx.send(_INSERT, {"key": key, "due_at": now + delay, "version": 0, "progress": {}, **fresh})
         tx.announce("letters")
 
     @contextmanager
