@@ -91,7 +91,7 @@ class Feed:
         self._wait_listeners.append(listener)
 
     def append(self, tx: Transaction, run_id: str, items: Sequence[Item]) -> None:
-        tx.execute_hot(
+        tx.send(
             _INSERT, *[{"run_id": run_id, "kind": kind, "step": step, "data": data} for kind, step, data, _ in items]
         )
         if any(item.about_wait for item in items):

@@ -251,9 +251,9 @@ class Journal:
             run = self._lifecycle.hold(tx, self._job, self._generation)
             self.paused_at = run.paused_at or self.paused_at
             if new:
-                tx.execute_hot(_INSERT_STEP, *new)
+                tx.send(_INSERT_STEP, *new)
             if known:
-                tx.execute_hot(_UPDATE_STEP, *known)
+                tx.send(_UPDATE_STEP, *known)
             if items:
                 self.engine.feed.append(tx, run_id, items)
             if unlocking:

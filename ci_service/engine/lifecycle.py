@@ -118,7 +118,7 @@ class Lifecycle:
             self._port.wake(tx, Job(run.id, run.token, run.scope, Errand.SIGNAL), Route(run.worker, insists=True))
 
     def update(self, tx: Transaction, run: Locked, **columns: Any) -> None:
-        tx.execute_hot(_UPDATE, {"run": run.id, **columns})
+        tx.send(_UPDATE, {"run": run.id, **columns})
 
     def take_over(self, tx: Transaction, run: Locked, *, anywhere: bool, **columns: Any) -> None:
         self.move(tx, run, Status.QUEUED, label=ANYWHERE if anywhere else None, errand=Errand.TAKE_OVER, **columns)

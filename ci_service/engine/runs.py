@@ -60,7 +60,7 @@ class Runs:
         """Returns the id. Ids sort by age."""
         now = self._clock.now()
         run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
-        tx.execute_hot(
+        tx.send(
             _INSERT,
             {**_NEW, **vars(run), "id": run_id, "seed": secrets.token_hex(32), "created_at": now, "began_at": now},
         )

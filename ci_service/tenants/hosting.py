@@ -3,6 +3,7 @@
 import re
 from collections import deque
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -54,11 +55,10 @@ class Hosting:
 
     async def start(self, tenant: str, wanted: Sequence[NewInstance], *, reuse: bool) -> list[str]:
         def add(tx: Transaction) -> list[str]:
-            return self._binding(tenant, self._registry.find(tx, tenant).version).add(
-                tx, self._platform, wanted, reuse=reuse
-            )
+            binding = self._binding(tenant, self._registry.version(tx, tenant))
+            return replace(binding, on_create=None).add(tx, self._platform, wanted, reuse=reuse)  # It is not deleted.
 
-        return await self._database.write(add)
+        return await self._database.write(add, narrow=not any(new.id for new in wanted))
 
     async def load_runner(self, context: LoadContext) -> IsolatedRunner:
         return await self._runner(context.scope.removeprefix(SCOPE), context.metadata["version"])

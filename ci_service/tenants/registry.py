@@ -61,6 +61,9 @@ class Registry:
             raise NotFound(f"there is no tenant {tenant!r}; add it with PUT /api/v1/tenants/{{id}}")
         return row
 
+    def version(self, tx: Transaction, tenant: str) -> str:
+        return tx.settled((SCOPE, tenant), lambda: str(self.find(tx, tenant).version))
+
     def source(self, tx: Transaction, tenant: str, version: str) -> str:
         text: str | None = tx.execute(_SOURCE, {"tenant": tenant, "version": version}).scalar()
         if text is None:
