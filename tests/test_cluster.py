@@ -111,7 +111,8 @@ def test_a_process_that_freezes_inside_a_transaction_holds_up_nobody_for_long(cl
     cluster.worker()
     store = Store(cluster.url)
     with store.engine.connect() as connection:
-        store.begin_write(tx := Transaction(connection), narrow=False)
+        store.begin_write(tx := Transaction(connection))
+        tx.flush()
         assert cluster.api.tenant("return 1").start().output() == 1
         with pytest.raises(psycopg.errors.IdleInTransactionSessionTimeout):
             tx.driver.execute("SELECT 1")
