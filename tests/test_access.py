@@ -37,7 +37,7 @@ POLICY = [
     (rf"GET {REPO}.*", "REPO", "viewer"),
     (rf"POST {REPO}/runs", "REPO", "operator"),
     (rf"\w+ {REPO}.*", "REPO", "admin"),
-    (r"GET /api/v1/tenants(/\{id}/logs)?", "SERVICE", "viewer"),
+    (r"GET /api/v1/(workers|labels|tenants(/\{id}/logs)?)", "SERVICE", "viewer"),
     (r"\w+ /api/v1/tenants/\{id}/(runs|fetch).*", "SERVICE", "operator"),
     (r".*", "SERVICE", "admin"),
 ]
