@@ -3,15 +3,13 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks import dbos_service
 from benchmarks.bench import Bench
-from benchmarks.dynwf_service import Dynwf, pipeline, seconds, start_dynwf
+from benchmarks.dynwf_service import Dynwf, pipeline, seconds, start_dynwf, start_workers
 from benchmarks.engine_scenarios import BURST_RUNS, CHAIN_STEPS, SENDERS, WARM_UP_RUNS, chain, settle, time_steps, turns
 from benchmarks.postgres import meter, new_cluster, start_postgres
 from benchmarks.repos import Repo
@@ -106,10 +104,7 @@ def workers(bench: Bench) -> list[Row]:
 def _runs_a_second(server: Any, home: Path, repo: Repo, count: int) -> float:
     """While there is a backlog: each worker's first run, which clones the repo, and its last are left out."""
     variables = new_cluster(server, home) | {"DYNWF_SLOTS": "1"}
-    with ExitStack() as stack, ThreadPoolExecutor(count) as pool:
-        api = stack.enter_context(start_dynwf(home / "api", **variables, **_API_ALONE))
-        starting = [start_dynwf(home / f"worker-{n}", "worker", **variables) for n in range(count)]
-        list(pool.map(stack.enter_context, starting))
+    with start_dynwf(home / "api", **variables, **_API_ALONE) as api, start_workers(api, home, count, **variables):
         api.add(repo)
         pushes = [repo.push(f"refs/heads/branch-{n}") for n in range(count * RUNS_PER_WORKER)]
         runs = [api.send(push)[1] for push in pushes]

@@ -5,7 +5,7 @@ import secrets
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,7 @@ from benchmarks.tenants import Tenants
 from benchmarks.waiting import BenchmarkError, wait_for
 from benchmarks.webhooks import deliver
 
+PROGRAM = Path(sys.executable).with_name("dynwf")
 PIPELINE = """\
 from dynwf import WorkflowEntrypoint
 
@@ -127,16 +128,29 @@ def database(home: Path) -> Path:
 
 
 @contextmanager
-def start_dynwf(home: Path, command: str = "serve", **variables: str) -> Iterator[Dynwf]:
+def start_dynwf(home: Path, **variables: str) -> Iterator[Dynwf]:
     """Carries on with the data in `home`, if it has any."""
     home.mkdir(parents=True, exist_ok=True)
     port, token = free_port(), secrets.token_hex()
-    # The caller's own settings could point the benchmark at a real database or forge.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("DYNWF_")}
-    env |= {"DYNWF_ADMIN_TOKEN": token, **variables}
-    program = Path(sys.executable).with_name("dynwf")
-    argv: list[str | Path] = [program, command, "--data", home / "data", "--port", str(port)]
+    env = _environment(DYNWF_ADMIN_TOKEN=token, **variables)
+    argv: list[str | Path] = [PROGRAM, "serve", "--data", home / "data", "--port", str(port)]
     with connect(port, {"Authorization": f"Bearer {token}"}) as http:
         start = time.perf_counter()
         with serve(argv, log=home / "output.log", http=http, health="/healthz", env=env) as pid:
             yield Dynwf(http, pid, time.perf_counter() - start)
+
+
+@contextmanager
+def start_workers(api: Dynwf, home: Path, count: int, **variables: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        for number in range(count):
+            argv: list[str | Path] = [PROGRAM, "worker", "--data", home / f"worker-{number}"]
+            log, env = home / f"worker-{number}.log", _environment(**variables)
+            stack.enter_context(serve(argv, log=log, http=api.http, health="/healthz", env=env))
+        wait_for("the workers to join", lambda: len(api.http.get("/api/v1/workers").json()["items"]) == count, 120)
+        yield
+
+
+def _environment(**variables: str) -> dict[str, str]:
+    """The caller's own settings could point the benchmark at a real database or forge."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("DYNWF_")} | variables
