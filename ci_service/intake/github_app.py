@@ -42,7 +42,7 @@ class GitHubApp:
         self._database, self._clock, self._vault, self._forges = engine.database, engine.clock, vault, forges
         self.changed = asyncio.Event()
         self._may_differ = engine.database.wake_on("app")
-        engine.database.subscribe("app again", lambda about: about is not None and self.changed.set())
+        engine.database.subscribe("app again", lambda about: None if about is None else self.changed.set())
 
     async def load(self) -> None:
         """Hands the stored credentials to the forge's client."""
