@@ -35,12 +35,17 @@ class Executions:
         self._engine, self._backends = engine, backends
         self._in_hand: set[str] = set()
         self._to_clear = set(views.names())
+        self._stopped: set[str] = set()
+        """Their exit status is our own doing. If their run comes back to this worker, they count as lost."""
+        self._stray: str | None = None
         self._changed, self._busy = asyncio.Event(), asyncio.Event()
         self._disk = DiskGuard(views, engine.settings.data, engine.settings.min_free_bytes, self._kill)
 
     @asynccontextmanager
     async def holding(self, repo_id: int, name: str) -> AsyncIterator[None]:
         """The folder stays after the block, until its attempt's outcome is in the journal."""
+        while name == self._stray:
+            await asyncio.sleep(_LOG_SECONDS)
         self._in_hand.add(name)
         self._busy.set()
         mounted = False
@@ -61,7 +66,7 @@ class Executions:
         if not self.views.path(name).exists():
             return None
         self._disk.check(name)
-        if view := self.views.find(name):
+        if name not in self._stopped and (view := self.views.find(name)):
             if view.ending:
                 return view, None
             if running := await self._backends.choose(container=view.container).attach(view.folder):
@@ -110,6 +115,7 @@ class Executions:
             await capture.finish()
         except asyncio.CancelledError:
             if not attempt.detached:
+                self._stopped.add(view.name)
                 await _stop(running, grace)
                 await capture.finish()
             raise
@@ -131,6 +137,7 @@ class Executions:
         await self._kill(name)
         self._disk.forget(name)
         self.views.remove(name)
+        self._stopped.discard(name)
 
     async def until_idle(self) -> None:
         while self._in_hand:
@@ -168,9 +175,11 @@ class Executions:
                 continue
             self._to_clear.difference_update(unneeded)
             for name in unneeded:
-                await self._clear_stray(name)
+                if name not in self._in_hand:  # Its run may have come back meanwhile.
+                    await self._clear_stray(name)
 
     async def _clear_stray(self, name: str) -> None:
+        self._stray = name
         try:
             self._disk.forget(name)
             if (found := await self.find(name)) and (running := found[1]):
@@ -179,6 +188,8 @@ class Executions:
             await self.clear(name)
         except Exception:
             logger.exception("could not clear away the command %s; the next start tries again", name)
+        finally:
+            self._stray = None
 
 
 def _charge(attempt: Attempt, view: View) -> None:
