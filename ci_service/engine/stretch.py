@@ -51,6 +51,7 @@ class Stretch:
         self._journal, self._clock, self._settings = journal, journal.engine.clock, journal.engine.settings
         self._replay = Replay(journal.steps, self._settings.max_steps)
         self._unstarted: deque[Step] = deque()
+        self._cut_off = [step for step in journal.steps if step.status == Status.RUNNING and not step.discarded]
         self._changed = asyncio.Event()
         self._sent = self._handled = self._printed = 0
         self._signalled = self._poll = self._leaving = self.driving = False
@@ -66,6 +67,12 @@ class Stretch:
         """It starts nothing more, and leaves for another worker once its attempts have ended."""
         self._leaving = True
         self._changed.set()
+
+    @property
+    def may_leave(self) -> bool:
+        """Not before it has taken up the steps that were cut off, whose commands may be running here."""
+        attempts = self._schedule.attempts if self.driving else {}
+        return all(step.status != Status.RUNNING or step.call in attempts for step in self._cut_off)
 
     def fail(self, error: BaseException) -> None:
         self._error = self._error or error
@@ -168,7 +175,7 @@ class Stretch:
                     await journal.poll(Waiters(), self._clock.now(), park=True)
                     raise Parked
                 await self._wait()
-            elif self._leaving:
+            elif self._leaving and self.may_leave:
                 if not schedule.attempts:
                     await self.leave_for(ANYWHERE)
                 await self._wait()
@@ -183,7 +190,7 @@ class Stretch:
                 undelivered.append(carried)
             elif self._unstarted:
                 await self._start_steps()
-            elif schedule.elsewhere and not schedule.attempts:
+            elif schedule.elsewhere and not schedule.attempts and self.may_leave:
                 await self.leave_for(next(iter(schedule.elsewhere.values())))
             elif self._end and not schedule.busy:
                 if not (self._end.error and (rollback := self._replay.next_rollback(self._clock.now()))):

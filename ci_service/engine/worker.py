@@ -71,6 +71,8 @@ class Worker:
         if self._has_stopped:
             return None
         if job.errand == Errand.FREE_LOCKS:
+            if earlier and earlier.job.token <= job.token:  # No newer job has come to stop it.
+                earlier.replace(keeps_commands=False)
             return self._spawn(self._free_locks(job.run_id, earlier))
         if job.errand != Errand.SIGNAL and (earlier is None or earlier.job.token < job.token):
             if earlier:
@@ -106,7 +108,9 @@ class Worker:
         return task
 
     async def _free_locks(self, run_id: str, newest: _Claim | None) -> None:
-        if newest:
+        if newest and newest.replaced and newest.task:
+            await asyncio.wait([newest.task])
+        elif newest:
             await newest.alone.wait()
         while True:
             try:
@@ -137,7 +141,9 @@ class Worker:
             await journal.open()
             claim.stretch = Stretch(journal)
             if self.is_draining:
-                await claim.stretch.leave_for(ANYWHERE)
+                if claim.stretch.may_leave:
+                    await claim.stretch.leave_for(ANYWHERE)
+                claim.stretch.hand_over()
             await self._to_the_end(journal, claim.stretch)
         except Restart:
             return True
