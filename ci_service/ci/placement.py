@@ -1,6 +1,7 @@
 """`runs_on`: which worker a step's commands may run on."""
 
 import re
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
@@ -9,7 +10,7 @@ from ci_service.ci.builds import BuildRecord
 from ci_service.ci.environments.rules import check_environment_name
 from ci_service.ci.repo_tables import repos
 from ci_service.ci.repos import find_repo
-from ci_service.cluster.workers import all_workers, reservations, reservations_of
+from ci_service.cluster.workers import all_workers, reservations, reservations_of, served
 from ci_service.database import Transaction
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.core import Engine
@@ -40,18 +41,20 @@ class Placement:
             ):
                 whose = f"environment={kept.environment!r}" if kept.repo_id == build.repo.id else "another repo"
                 raise Invalid(f"the label {label!r} is reserved for steps with {whose}")
-            if not (label in self._labels if label else self._is_alone or self._labels.isdisjoint(reserved)):
-                await self._move(attempt, attempt.label)
+            serves = self._labels | {ANYWHERE} if self._is_alone else served(self._labels, reserved)
+            if attempt.label not in serves:
+                await self._move(attempt, attempt.label, reserved)
         except Invalid as error:
             attempt.stop(Failure("NonRetryableError", str(error)))  # Not to be caught, and the next command let in.
             raise
         attempt.placed.set()
 
-    async def _move(self, attempt: Attempt, label: str) -> None:
+    async def _move(self, attempt: Attempt, label: str, reserved: Collection[str]) -> None:
         if self._is_alone:
             raise Invalid(f"no worker has the label {label!r}; start the service with --label {label}")
         if label:
-            has_one = any(label in row.labels and row.alive for row in await self._database.read(all_workers))
+            known = await self._database.read(all_workers)
+            has_one = any(row.alive and label in served(row.labels, reserved) for row in known)
             attempt.note(
                 f"moving to a worker with the label {label!r}"
                 if has_one

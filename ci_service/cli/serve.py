@@ -24,7 +24,8 @@ def run(settings: Settings, *, with_api: bool = True) -> None:
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _DESCRIPTORS)), hard))
-    if not (with_api or (settings.database_url and settings.blob_url and settings.worker)):
+    has_key = settings.secret_key or (settings.data / "secret-key").exists()
+    if not (with_api or (settings.database_url and settings.blob_url and has_key and settings.worker)):
         raise SetupError("a worker needs the service's DYNWF_DATABASE_URL, DYNWF_BLOB_URL and DYNWF_SECRET_KEY")
     with _listen(settings) if with_api or "port" in settings.model_fields_set else nullcontext() as listener:
         uvloop.run(_serve(settings, listener, with_api))

@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 import psycopg
 from pgqueuer.adapters.drivers.psycopg import PsycopgDriver
 from pgqueuer.ports.driver import NotifyCallback
+from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 
 from ci_service.database import Database, Transaction
 from ci_service.database.stores import CONNECTION
+from ci_service.errors import SetupError
 
 logger = logging.getLogger(__name__)
 
@@ -21,6 +23,15 @@ T = TypeVar("T")
 
 _OURS, _PGQUEUERS = "dynwf", "ch_pgqueuer"
 _RECONNECT_SECONDS, _GATHER_SECONDS, _PER_NOTIFICATION = 0.25, 0.02, 40
+
+
+def check_url(url: str) -> None:
+    """The driver's own errors would quote a password that is not encoded, or take part of it for the host."""
+    with suppress(psycopg.ProgrammingError):
+        parts = conninfo_to_dict(url)
+        if not any("@" in str(parts.get(name, "")) for name in ("host", "port", "dbname")):
+            return
+    raise SetupError("DYNWF_DATABASE_URL cannot be read; percent-encode any @, /, % or space in its password")
 
 
 async def connect(url: str) -> "psycopg.AsyncConnection[Any]":
@@ -114,7 +125,7 @@ class Line(PsycopgDriver):
             self.nudge()
 
     async def _persistently(self, ask: Callable[[], Awaitable[T]]) -> T:
-        """PgQueuer's loop would end, and with it the heartbeats of runs that are doing well."""
+        """PgQueuer's loop would end, and take no job until all those in hand were done."""
         is_first = True
         while True:
             try:
@@ -122,9 +133,11 @@ class Line(PsycopgDriver):
                     if self._connection.closed:
                         self._connection = await connect(self._url)
                 return await ask()
-            except psycopg.OperationalError as error:
-                if self.is_closing or not self._connection.closed:
+            except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+                if self.is_closing:
                     raise
+                if not isinstance(error, psycopg.OperationalError):  # After a failover, another server takes writes.
+                    await self._connection.close()
                 if is_first:
                     logger.warning("PostgreSQL does not answer, and is tried until it does: %s", error)
                 is_first = False

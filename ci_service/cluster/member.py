@@ -12,35 +12,37 @@ import sqlalchemy as sa
 from pgqueuer import Queries
 from pgqueuer.domain.models import Job as Delivery
 
-from ci_service.cluster.connections import Line, connect
+from ci_service.cluster.connections import Line, check_url, connect
 from ci_service.cluster.queues import BACKLOG, CHORES, COMMANDS, LIGHT, LIGHT_QUEUES, OWN, Queues, decode, of_label
 from ci_service.cluster.sweep import Sweep, take_over
 from ci_service.cluster.taking import Handler, Taker
-from ci_service.cluster.workers import IS_ALIVE, NOW, reservations_of, workers
+from ci_service.cluster.workers import IS_ALIVE, NOW, reservations_of, served, workers
 from ci_service.database import Transaction
 from ci_service.engine.alarm import Alarm
 from ci_service.engine.core import Engine
 from ci_service.engine.locks import STALE
 from ci_service.engine.node import Chore, Loop
 from ci_service.engine.tables import Status, runs
-from ci_service.engine.wake import Errand, Job, Route
+from ci_service.engine.wake import ANYWHERE, Errand, Job, Route
 from ci_service.engine.worker import Worker
 from ci_service.errors import SetupError
 from ci_service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
-_MOST_LIGHT_RUNS, _ROUNDS_PER_REMINDER = 250, 8
+_MOST_LIGHT_RUNS, _ROUNDS_PER_REMINDER, _DRAIN_PAUSE_SECONDS = 250, 8, 0.05
+_ON_THEIR_WAY = sa.text("SELECT 1 FROM pgqueuer WHERE entrypoint = :queue LIMIT 1")
 _PICKS = "SELECT count(*) AS picks FROM pgqueuer_log WHERE job_id = $1 AND status = 'picked'"
 _HOLDS = "SELECT FROM pgqueuer WHERE id = $1 AND queue_manager_id = $2"
 
 
 class Member:
     def __init__(self, settings: Settings, url: str) -> None:
+        check_url(url)
         self._settings, self._url, self._queues = settings, url, Queues()
         self._seconds = settings.takeover_seconds
         self.worker = _own_id(settings) if settings.worker else None
-        self._is_reserved = False
+        self._served = served(settings.labels, ())
         self._by_scope = Counter[str]()
         self._leaving = asyncio.Event()
 
@@ -69,8 +71,15 @@ class Member:
     async def drain(self) -> None:
         self._worker.hand_over()
         if self.worker:
+            database = self._engine.database
             with suppress(sa.exc.SQLAlchemyError):
-                await self._engine.database.write(self._report, narrow=True)
+                await database.write(self._report, narrow=True)
+            await self._worker.until_idle()
+            with suppress(sa.exc.SQLAlchemyError):
+                # A run that was taken over is between two stretches, and its commands are still here.
+                while await database.rows(_ON_THEIR_WAY, {"queue": f"{OWN}{self.worker}"}):
+                    await asyncio.sleep(_DRAIN_PAUSE_SECONDS)
+                    await self._worker.until_idle()
         await self._worker.until_idle()
 
     async def _run(self) -> None:
@@ -99,8 +108,8 @@ class Member:
                 sum(count for queue, count in in_hand.items() if queue not in (*LIGHT_QUEUES, CHORES))
                 <= self._settings.slots
             ):
-                queues |= {*map(of_label, self._settings.labels), *([] if self._is_reserved else [COMMANDS])}
-            if not self._is_reserved:
+                queues |= {of_label(label) if label else COMMANDS for label in self._served}
+            if ANYWHERE in self._served:
                 queues |= {queue for queue in LIGHT_QUEUES if in_hand[queue] < _MOST_LIGHT_RUNS}
         return queues
 
@@ -164,7 +173,7 @@ class Member:
 
     def _report(self, tx: Transaction) -> None:
         settings = self._settings
-        self._is_reserved = bool(settings.labels and reservations_of(tx).keys() & set(settings.labels))
+        self._served = served(settings.labels, reservations_of(tx) if settings.labels else ())
         about = {"name": settings.worker_name or socket.gethostname(), "labels": settings.labels}
         load = {"slots": settings.slots, "runs": self._worker.active, "draining": self._worker.is_draining}
         times = {"seen_at": NOW, "fresh_until": NOW + self._seconds}

@@ -34,9 +34,10 @@ _LOST = sa.text(f"""
 _DUE = sa.select(runs.c.id).where(runs.c.wake_at <= sa.bindparam("now")).limit(1)
 _ORPHANED_LOCKS = STALE.where(~sa.exists().where(workers.c.id == runs.c.worker, IS_ALIVE))
 _TIDYING = (
-    sa.text(
-        "DELETE FROM pgqueuer WHERE starts_with(entrypoint, :own) AND heartbeat < now() - interval '1 day'"
-    ).bindparams(own=OWN),
+    sa.text("""
+        DELETE FROM pgqueuer WHERE heartbeat < now() - interval '1 day' AND NOT EXISTS
+            (SELECT FROM runs WHERE runs.status IN ('queued', 'running') AND runs.id || ' ' || runs.token = dedupe_key)
+    """),
     sa.text("DELETE FROM pgqueuer_log WHERE NOT EXISTS (SELECT FROM pgqueuer WHERE pgqueuer.id = job_id)"),
     workers.delete().where(workers.c.seen_at < NOW - _DAY),
 )

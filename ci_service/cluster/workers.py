@@ -1,11 +1,13 @@
 """What each worker says of itself. It informs people and picks a queue; no claim on a run depends on it."""
 
+from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
 from ci_service.database import Transaction, tables_of
+from ci_service.engine.wake import ANYWHERE
 
 
 class WorkerRow(SQLModel, table=True):
@@ -43,3 +45,8 @@ def all_workers(tx: Transaction) -> list[sa.Row[Any]]:
 
 def reservations_of(tx: Transaction) -> dict[str, sa.Row[Any]]:
     return {row.label: row for row in tx.execute(sa.select(reservations).order_by(reservations.c.label))}
+
+
+def served(labels: Collection[str], reserved: Collection[str]) -> set[str]:
+    """What a step may ask for to run on a worker with these labels. A reserved one shuts out the rest."""
+    return set(labels).intersection(reserved) or {*labels, ANYWHERE}

@@ -91,6 +91,7 @@ async def open_platform(data: Settings | Path | str, clock: Clock | None = None)
     settings = data if isinstance(data, Settings) else load_settings(data=data)
     async with AsyncExitStack() as stack:
         stack.enter_context(own_data_folder(settings.data))
+        node = _node(settings)
         database = Database(settings.database)
         stack.callback(database.close)
         isolates = Isolates(settings)
@@ -99,9 +100,8 @@ async def open_platform(data: Settings | Path | str, clock: Clock | None = None)
         stack.push_async_callback(lambda: asyncio.gather(starting, return_exceptions=True))
         try:
             await database.write(migrations.upgrade)
-        except sa.exc.OperationalError as error:
+        except (sa.exc.OperationalError, sa.exc.ProgrammingError) as error:
             raise SetupError(f"cannot use the database: {error.orig}") from None
-        node = _node(settings)
         yield Platform(Engine(database, node, clock or Clock(), settings), node, Loader(isolates), starting)
 
 
