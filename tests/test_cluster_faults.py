@@ -6,6 +6,7 @@ import signal
 import psycopg
 import pytest
 
+from ci_service.cluster.sweep import tidy
 from tests.support.cluster import Cluster
 from tests.support.forking import ForkedCommand
 from tests.support.processes import children
@@ -103,3 +104,13 @@ def test_a_worker_that_is_set_up_badly_says_why_and_shows_no_password(folder, po
     worker = ForkedCommand(["worker", "--data", folder / "data"], env, join_stderr=True)
     said, _ = worker.communicate()
     assert worker.returncode and cause in said and "zzcret" not in said
+
+
+def test_old_jobs_are_tidied_unless_their_run_still_waits(cluster, postgres):
+    tenant = cluster.api.tenant("return 1")
+    kept, ended = tenant.start(), tenant.start()
+    ended.do("terminate")
+    postgres.execute(cluster.url, "UPDATE pgqueuer SET heartbeat = now() - interval '2 days' WHERE status = 'queued'")
+    cluster.api.call(lambda: cluster.api.parts.engine.database.write(tidy))
+    jobs = postgres.execute(cluster.url, "SELECT dedupe_key FROM pgqueuer WHERE entrypoint <> 'chores'")
+    assert jobs == [(f"{kept.id} 0",)]

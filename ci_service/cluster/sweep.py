@@ -58,6 +58,11 @@ def take_over(tx: Transaction, engine: Engine, run: Locked, *, anywhere: bool = 
         engine.lifecycle.take_over(tx, run, anywhere=anywhere, takeovers=count)
 
 
+def tidy(tx: Transaction) -> None:
+    for statement in _TIDYING:
+        tx.execute(statement)
+
+
 class Sweep:
     def __init__(self, engine: Engine, alarm: Alarm) -> None:
         self._engine, self._alarm, self._seconds = engine, alarm, engine.settings.takeover_seconds
@@ -72,7 +77,7 @@ class Sweep:
                 if needs_mending:
                     await database.write(self._mend)
                 if time.monotonic() > tidied + _TIDY_SECONDS:
-                    await database.write(lambda tx: [tx.execute(statement) for statement in _TIDYING], narrow=True)
+                    await database.write(tidy, narrow=True)
                     tidied = time.monotonic()
             except sa.exc.SQLAlchemyError as error:
                 logger.warning("could not look for lost runs: %s", error)
