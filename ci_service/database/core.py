@@ -84,7 +84,7 @@ class Database:
             except sa.exc.DBAPIError as error:
                 if not (error.connection_invalidated and may_be_stale):
                     raise
-            self._engine.dispose()  # The server has restarted, so the pool's other connections are gone too.
+            self._engine.pool.dispose()  # The server has restarted, so the pool's other connections are gone too.
             return in_snapshot(may_be_stale=False)
 
         return await self._loop.run_in_executor(self._readers, in_snapshot)
@@ -144,7 +144,7 @@ class Database:
             is_gone = self._connection is None or self._connection.invalidated
             # A commit whose answer was lost may have happened, so it is never tried again.
             if is_gone and self._connection and may_be_stale and results is None:
-                self._engine.dispose()
+                self._engine.pool.dispose()
                 self._commit(group, may_be_stale=False)
             elif is_gone or len(group) == 1:
                 for write in group:
