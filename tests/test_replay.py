@@ -87,7 +87,7 @@ _INTERPRETER = """
 """
 
 
-@settings(max_examples=30, suppress_health_check=[HealthCheck.too_slow])
+@settings(max_examples=30, suppress_health_check=[HealthCheck.too_slow, HealthCheck.function_scoped_fixture])
 @given(_programs)
 def test_a_replay_meets_outcomes_in_the_order_that_the_first_run_did(service, program):
     run = service.project(files={".dynwf/ci.py": pipeline(_INTERPRETER.replace("PROGRAM", repr(program)))}).push()
