@@ -10,12 +10,10 @@ from typing import Any, TypeVar
 import psycopg
 from pgqueuer.adapters.drivers.psycopg import PsycopgDriver
 from pgqueuer.ports.driver import NotifyCallback
-from psycopg.conninfo import conninfo_to_dict
 from psycopg.rows import dict_row
 
 from ci_service.database import Database, Transaction
 from ci_service.database.stores import CONNECTION
-from ci_service.errors import SetupError
 
 logger = logging.getLogger(__name__)
 
@@ -23,15 +21,6 @@ T = TypeVar("T")
 
 _OURS, _PGQUEUERS = "dynwf", "ch_pgqueuer"
 _RECONNECT_SECONDS, _GATHER_SECONDS, _PER_NOTIFICATION = 0.25, 0.02, 40
-
-
-def check_url(url: str) -> None:
-    """The driver's own errors would quote a password that is not encoded, or take part of it for the host."""
-    with suppress(psycopg.ProgrammingError):
-        parts = conninfo_to_dict(url)
-        if not any("@" in str(parts.get(name, "")) for name in ("host", "port", "dbname")):
-            return
-    raise SetupError("DYNWF_DATABASE_URL cannot be read; percent-encode any @, /, % or space in its password")
 
 
 async def connect(url: str) -> "psycopg.AsyncConnection[Any]":

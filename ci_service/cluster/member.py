@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from pgqueuer import Queries
 from pgqueuer.domain.models import Job as Delivery
 
-from ci_service.cluster.connections import Line, check_url, connect
+from ci_service.cluster.connections import Line, connect
 from ci_service.cluster.queues import BACKLOG, CHORES, COMMANDS, LIGHT, LIGHT_QUEUES, OWN, Queues, decode, of_label
 from ci_service.cluster.sweep import Sweep, take_over
 from ci_service.cluster.taking import Handler, Taker
@@ -38,7 +38,6 @@ _HOLDS = "SELECT FROM pgqueuer WHERE id = $1 AND queue_manager_id = $2"
 
 class Member:
     def __init__(self, settings: Settings, url: str) -> None:
-        check_url(url)
         self._settings, self._url, self._queues = settings, url, Queues()
         self._seconds = settings.takeover_seconds
         self.worker = _own_id(settings) if settings.worker else None

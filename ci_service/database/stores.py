@@ -1,5 +1,6 @@
 """What differs between SQLite and PostgreSQL."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ import msgspec
 import sqlalchemy as sa
 
 from ci_service.database.transaction import Transaction
+from ci_service.errors import SetupError
 
 _OPTIONS: dict[str, Any] = {
     "hide_parameters": True,
@@ -58,6 +60,8 @@ class Postgres:
         from ci_service.database.pipeline import Pipeline
         from ci_service.database.postgres_types import Types, adapt
 
+        _check_url(url)
+
         def connect() -> Any:
             connection = psycopg.connect(url, **CONNECTION)  # type: ignore[arg-type]
             adapt(connection)
@@ -92,3 +96,14 @@ class Postgres:
 
     def compact(self, tx: Transaction) -> None:
         tx.driver.execute("VACUUM")
+
+
+def _check_url(url: str) -> None:
+    """The driver's own errors would quote a password that is not encoded, or take part of it for the host."""
+    import psycopg
+
+    with suppress(psycopg.ProgrammingError):
+        parts = psycopg.conninfo.conninfo_to_dict(url)
+        if not any("@" in str(parts.get(name, "")) for name in ("host", "port", "dbname")):
+            return
+    raise SetupError("DYNWF_DATABASE_URL cannot be read; percent-encode any @, /, % or space in its password")
