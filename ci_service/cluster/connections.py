@@ -114,7 +114,7 @@ class Line(PsycopgDriver):
             self.nudge()
 
     async def _persistently(self, ask: Callable[[], Awaitable[T]]) -> T:
-        """PgQueuer's loop would end, and with it the heartbeats of runs that are doing well."""
+        """PgQueuer's loop would end, and take no job until all those in hand were done."""
         is_first = True
         while True:
             try:
@@ -122,9 +122,11 @@ class Line(PsycopgDriver):
                     if self._connection.closed:
                         self._connection = await connect(self._url)
                 return await ask()
-            except psycopg.OperationalError as error:
-                if self.is_closing or not self._connection.closed:
+            except (psycopg.OperationalError, psycopg.errors.ReadOnlySqlTransaction) as error:
+                if self.is_closing:
                     raise
+                if not isinstance(error, psycopg.OperationalError):  # After a failover, another server takes writes.
+                    await self._connection.close()
                 if is_first:
                     logger.warning("PostgreSQL does not answer, and is tried until it does: %s", error)
                 is_first = False

@@ -34,9 +34,10 @@ _LOST = sa.text(f"""
 _DUE = sa.select(runs.c.id).where(runs.c.wake_at <= sa.bindparam("now")).limit(1)
 _ORPHANED_LOCKS = STALE.where(~sa.exists().where(workers.c.id == runs.c.worker, IS_ALIVE))
 _TIDYING = (
-    sa.text(
-        "DELETE FROM pgqueuer WHERE starts_with(entrypoint, :own) AND heartbeat < now() - interval '1 day'"
-    ).bindparams(own=OWN),
+    sa.text("""
+        DELETE FROM pgqueuer WHERE heartbeat < now() - interval '1 day' AND NOT EXISTS
+            (SELECT FROM runs WHERE runs.status IN ('queued', 'running') AND runs.id || ' ' || runs.token = dedupe_key)
+    """),
     sa.text("DELETE FROM pgqueuer_log WHERE NOT EXISTS (SELECT FROM pgqueuer WHERE pgqueuer.id = job_id)"),
     workers.delete().where(workers.c.seen_at < NOW - _DAY),
 )
@@ -57,6 +58,11 @@ def take_over(tx: Transaction, engine: Engine, run: Locked, *, anywhere: bool = 
         engine.lifecycle.take_over(tx, run, anywhere=anywhere, takeovers=count)
 
 
+def tidy(tx: Transaction) -> None:
+    for statement in _TIDYING:
+        tx.execute(statement)
+
+
 class Sweep:
     def __init__(self, engine: Engine, alarm: Alarm) -> None:
         self._engine, self._alarm, self._seconds = engine, alarm, engine.settings.takeover_seconds
@@ -71,7 +77,7 @@ class Sweep:
                 if needs_mending:
                     await database.write(self._mend)
                 if time.monotonic() > tidied + _TIDY_SECONDS:
-                    await database.write(lambda tx: [tx.execute(statement) for statement in _TIDYING], narrow=True)
+                    await database.write(tidy, narrow=True)
                     tidied = time.monotonic()
             except sa.exc.SQLAlchemyError as error:
                 logger.warning("could not look for lost runs: %s", error)

@@ -107,7 +107,7 @@ async def open_platform(
         stack.push_async_callback(lambda: asyncio.gather(starting, return_exceptions=True))
         try:
             await database.write(migrations.upgrade)
-        except sa.exc.OperationalError as error:
+        except (sa.exc.OperationalError, sa.exc.ProgrammingError) as error:
             raise SetupError(f"cannot use the database: {error.orig}") from None
         node = _node(settings)
         yield Platform(Engine(database, node, clock or Clock(), settings), node, Loader(isolates), starting)
