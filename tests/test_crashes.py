@@ -108,12 +108,12 @@ def cut_power(database, writes, lands, stopped, spared):
     """From the given write on, the engine is told nothing and stores nothing. The test's own task is spared."""
     write = database.write
 
-    def failing(*arguments):
+    def failing(*arguments, **options):
         nonlocal writes
         if asyncio.current_task() is spared or (writes := writes - 1) > 0:
-            return write(*arguments)
+            return write(*arguments, **options)
         if writes == 0 and lands:
-            write(*arguments)
+            write(*arguments, **options)
         stopped.set()
         return asyncio.get_running_loop().create_future()
 
