@@ -32,8 +32,9 @@ def test_every_operation_is_described_in_full(description):
         where = f"{method} {path}"
         assert not operation["summary"].istitle() and " " in operation["summary"], f"{where} has FastAPI's summary"
         assert operation["tags"] and set(operation["tags"]) <= tags, where
-        assert operation["security"] == ([{"bearer": []}] if path.startswith("/api/") else []), where
-        assert ("x-role" in operation) == path.startswith("/api/"), where
+        guarded = path.startswith(("/api/", "/metrics"))
+        assert operation["security"] == ([{"bearer": []}] if guarded else []), where
+        assert ("x-role" in operation) == guarded, where
         assert "default" in operation["responses"], where
         for status, response in operation["responses"].items():
             if status[0] not in "23":

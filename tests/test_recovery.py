@@ -88,7 +88,7 @@ def test_a_stretch_whose_token_is_stale_writes_nothing_and_stops_its_command(sta
     service = start(Forked)
     run = service.run('await step.run("a", ws, "while true; do echo tick; sleep 0.1; done")').until_logged("tick")
     with closing(sqlite3.connect(service.data / "dynwf.db")) as database, database:
-        database.execute("UPDATE runs SET token = token + 1")
+        database.execute("UPDATE runs SET token = token + 1, worker = 'another'")
     log = run.log()
     wait_for(lambda: not named(service, "bash"))
     assert run.log() == log and run.get()["status"] == "running"

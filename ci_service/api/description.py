@@ -43,6 +43,7 @@ _PROBLEMS = {
     "404": "It does not exist, or the caller may not see it.",
     "413": "The body is over a limit.",
     "422": "A value is wrong.",
+    "503": "Something that the service needs is down.",
     "default": "Any other refusal, such as 409 if the request does not fit the present state.",
 }
 
