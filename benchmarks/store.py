@@ -13,8 +13,8 @@ from benchmarks.table import Row, Size, Timing
 from ci_service.blobs import keys
 from ci_service.blobs.bucket import Bucket
 from ci_service.settings import Settings
-from ci_service.workspaces.packing import pack
-from ci_service.workspaces.stored_copies import StoredCopies
+from ci_service.workspaces.sharing.packing import pack
+from ci_service.workspaces.sharing.stored_copies import StoredCopies
 
 LAYERS = {"5 files": 5, "20,000 files": 20_000}
 _FILE_BYTES = 4000

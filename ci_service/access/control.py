@@ -13,9 +13,9 @@ from ci_service.access.sessions import Sessions
 from ci_service.access.sign_in import SignIn
 from ci_service.access.tokens import Tokens, digest_of
 from ci_service.access.trail import Trail
-from ci_service.ci.repo_tables import repos
-from ci_service.ci.repos import find_repo
-from ci_service.ci.vault import Vault
+from ci_service.ci.repos.store import find_repo
+from ci_service.ci.repos.tables import repos
+from ci_service.ci.secrets.vault import Vault
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import Unauthorized

@@ -7,7 +7,7 @@ from enum import Enum, auto
 import sqlalchemy as sa
 
 from ci_service.access.callers import Caller, Role
-from ci_service.ci.repo_tables import repos
+from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.errors import Forbidden, NotFound

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from ci_service.access.callers import Caller
 from ci_service.access.tables import sessions
 from ci_service.access.tokens import digest_of
-from ci_service.ci.vault import Vault
+from ci_service.ci.secrets.vault import Vault
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import Forbidden, NotFound

@@ -17,7 +17,7 @@ from ci_service.access.sessions import Person, Sessions
 from ci_service.access.tokens import digest_of
 from ci_service.access.trail import ANONYMOUS, Trail
 from ci_service.audit import record
-from ci_service.ci.repo_tables import repos
+from ci_service.ci.repos.tables import repos
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import Forbidden, Refusal, Unauthorized, Unavailable

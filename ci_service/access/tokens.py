@@ -12,8 +12,8 @@ import sqlalchemy as sa
 from ci_service.access.callers import Caller, Role
 from ci_service.access.people import ADMIN, token_actor
 from ci_service.access.tables import token_names, token_repos, tokens
-from ci_service.ci.repo_tables import repos
-from ci_service.ci.repos import find_repo
+from ci_service.ci.repos.store import find_repo
+from ci_service.ci.repos.tables import repos
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import Conflict, Invalid, NotFound

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from ci_service.access.rules import Target
 from ci_service.audit import audit, record
-from ci_service.ci.repo_tables import repos
+from ci_service.ci.repos.tables import repos
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 

@@ -2,10 +2,13 @@
 
 from fastapi import FastAPI, HTTPException
 
-from ci_service.api import (
+from ci_service.api import description, problems
+from ci_service.api.event_streams import EventStreams
+from ci_service.api.guard import Guard
+from ci_service.api.permits import OPEN
+from ci_service.api.routes import (
     audit_log,
     badges,
-    description,
     environments,
     github_app,
     login,
@@ -13,7 +16,6 @@ from ci_service.api import (
     notifications,
     outputs,
     playground,
-    problems,
     registries,
     repos,
     runs,
@@ -26,9 +28,6 @@ from ci_service.api import (
     webhooks,
     workers,
 )
-from ci_service.api.event_streams import EventStreams
-from ci_service.api.guard import Guard
-from ci_service.api.permits import OPEN
 from ci_service.service.wiring import Service
 
 

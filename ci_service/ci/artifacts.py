@@ -9,10 +9,10 @@ from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed
 from ci_service.errors import Invalid
 from ci_service.sandboxes.backend import GIT_OBJECTS
-from ci_service.workspaces.checkout import Checkout
-from ci_service.workspaces.forks import Fork
-from ci_service.workspaces.origin import Origin
-from ci_service.workspaces.pruning import Needs
+from ci_service.workspaces.commits.checkout import Checkout
+from ci_service.workspaces.commits.forks import Fork
+from ci_service.workspaces.git.origin import Origin
+from ci_service.workspaces.git.pruning import Needs
 from ci_service.workspaces.store import Workspaces
 from dynwf import Workspace
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.ci.repo_tables import repos
-from ci_service.ci.repos import Repo
+from ci_service.ci.repos.store import Repo
+from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.runs import SUMMARY

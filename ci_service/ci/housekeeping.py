@@ -12,8 +12,8 @@ from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.environments.deployments import deployed
 from ci_service.ci.environments.rules import environments_of
 from ci_service.ci.outputs.store import ArtifactStore
-from ci_service.ci.repo_tables import repos
-from ci_service.ci.repos import SCOPE
+from ci_service.ci.repos.store import SCOPE
+from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine

@@ -6,25 +6,25 @@ from typing import Any
 
 from ci_service.ci.artifacts import Artifacts
 from ci_service.ci.builds import BuildRecord, add_child, find_build, update_build
-from ci_service.ci.commands import Commands, Machine
+from ci_service.ci.commands.binding import Commands, Machine
+from ci_service.ci.commands.step_files import StepFiles
 from ci_service.ci.environments.deployments import Deployments
 from ci_service.ci.environments.gate import EnvironmentGate
-from ci_service.ci.image_library import ImageLibrary
-from ci_service.ci.images import Images
-from ci_service.ci.origins import Origins
+from ci_service.ci.images.binding import Images
+from ci_service.ci.images.library import ImageLibrary
 from ci_service.ci.reports.comments import Comments, PullRequests
+from ci_service.ci.repos.origins import Origins
 from ci_service.ci.run_commits import RunCommits
-from ci_service.ci.run_secrets import RunSecrets
-from ci_service.ci.secrets import SecretStore
+from ci_service.ci.secrets.run_secrets import RunSecrets
+from ci_service.ci.secrets.store import SecretStore
 from ci_service.ci.sources import CLASS
-from ci_service.ci.step_files import StepFiles
 from ci_service.ci.triggers.admission import Admission
 from ci_service.dynamic import Storage, wrap_workflow_binding
 from ci_service.engine.bindings import Host
 from ci_service.engine.core import Engine
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.stretch import Stretch
-from ci_service.workspaces.history import History
+from ci_service.workspaces.git.history import History
 from dynwf import WorkflowEvent
 
 

@@ -13,12 +13,12 @@ from ci_service.ci.builds import BuildRecord
 from ci_service.engine.attempt import Attempt
 from ci_service.errors import Refusal, StoreDown
 from ci_service.threads import in_thread
-from ci_service.workspaces.checkout import Checkout
-from ci_service.workspaces.forks import Fork
-from ci_service.workspaces.mirror import Commit, open_repository
-from ci_service.workspaces.origin import Origin
-from ci_service.workspaces.programs import git
-from ci_service.workspaces.pruning import PINS, Needs
+from ci_service.workspaces.commits.checkout import Checkout
+from ci_service.workspaces.commits.forks import Fork
+from ci_service.workspaces.git.mirror import Commit, open_repository
+from ci_service.workspaces.git.origin import Origin
+from ci_service.workspaces.git.programs import git
+from ci_service.workspaces.git.pruning import PINS, Needs
 from ci_service.workspaces.store import Workspaces
 from dynwf import StepFailed
 

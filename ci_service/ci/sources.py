@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from cachetools import LRUCache
 
-from ci_service.ci.repos import Repo
+from ci_service.ci.repos.store import Repo
 from ci_service.ci.triggers.declarations import Declarations
 from ci_service.dynamic import Code, Platform
 from ci_service.dynamic.loader import LoadedCode

@@ -5,7 +5,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from ci_service.ci.vault import sealed
+from ci_service.ci.secrets.vault import sealed
 from ci_service.database import BIG_ID, tables_of
 
 

@@ -16,7 +16,7 @@ from ci_service.operations.backup.container import open_checked
 from ci_service.operations.backup.restoring import Restore
 from ci_service.operations.backup.taking import take_backup
 from ci_service.settings import Settings
-from ci_service.workspaces.mirror import configure_git
+from ci_service.workspaces.git.mirror import configure_git
 
 _SHOWN = 20
 

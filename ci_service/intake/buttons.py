@@ -6,9 +6,9 @@ import sqlalchemy as sa
 
 from ci_service import audit
 from ci_service.access.people import actor_of
-from ci_service.ci.approvals import Approvals
 from ci_service.ci.builds import find_build
-from ci_service.ci.repos import Repo
+from ci_service.ci.environments.approvals import Approvals
+from ci_service.ci.repos.store import Repo
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 import sqlalchemy as sa
 
-from ci_service.ci.repos import Repo, Repos, repo_by_id
+from ci_service.ci.repos.store import Repo, Repos, repo_by_id
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.errors import Malformed, NotFound, Refusal

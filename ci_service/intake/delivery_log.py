@@ -5,7 +5,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.ci.repos import find_repo
+from ci_service.ci.repos.store import find_repo
 from ci_service.database import Transaction
 from ci_service.forges.deliveries import Delivery
 from ci_service.intake.tables import deliveries

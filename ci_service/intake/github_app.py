@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.ci.vault import Vault
+from ci_service.ci.secrets.vault import Vault
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.errors import Invalid, NotFound, Refusal

@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Any
 
-from ci_service.ci.repos import Repo
+from ci_service.ci.repos.store import Repo
 from ci_service.errors import Refusal
 from ci_service.forges.forges import Forges
 from ci_service.forges.repos import RestRepo

@@ -8,10 +8,10 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.ci.repo_identities import Identities
-from ci_service.ci.repo_names import is_claimed
-from ci_service.ci.repo_tables import repos
-from ci_service.ci.repos import NAME, Repo, Repos, repo_named, repos_claiming, update_repo
+from ci_service.ci.repos.identities import Identities
+from ci_service.ci.repos.names import is_claimed
+from ci_service.ci.repos.store import NAME, Repo, Repos, repo_named, repos_claiming, update_repo
+from ci_service.ci.repos.tables import repos
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.forges.deliveries import Delivery

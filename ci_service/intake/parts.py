@@ -4,11 +4,11 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable
 
-from ci_service.ci.approvals import Approvals
-from ci_service.ci.repo_identities import Identities
-from ci_service.ci.repos import Repos
+from ci_service.ci.environments.approvals import Approvals
+from ci_service.ci.repos.identities import Identities
+from ci_service.ci.repos.store import Repos
+from ci_service.ci.secrets.vault import Vault
 from ci_service.ci.triggers.starting import Triggers
-from ci_service.ci.vault import Vault
 from ci_service.engine.core import Engine
 from ci_service.forges.forges import Forges
 from ci_service.intake.buttons import Buttons

@@ -2,8 +2,8 @@
 
 import asyncio
 
-from ci_service.ci.repo_identities import Identities
-from ci_service.ci.repos import Repo, Repos, repo_by_id, update_repo
+from ci_service.ci.repos.identities import Identities
+from ci_service.ci.repos.store import Repo, Repos, repo_by_id, update_repo
 from ci_service.ci.triggers.starting import Triggers
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine

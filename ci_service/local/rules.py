@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.environments.gate import EnvironmentGate
 from ci_service.ci.environments.tables import environments
-from ci_service.ci.secrets import Grant, SecretStore
-from ci_service.ci.vault import Vault
+from ci_service.ci.secrets.store import Grant, SecretStore
+from ci_service.ci.secrets.vault import Vault
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.engine.gates import Answer

@@ -9,11 +9,11 @@ from pathlib import Path
 import httpx
 import sqlalchemy as sa
 
-from ci_service.ci.approvals import Request, open_requests
+from ci_service.ci.commands.placement import AnyLabel
+from ci_service.ci.environments.approvals import Request, open_requests
 from ci_service.ci.environments.tables import deployments
-from ci_service.ci.placement import AnyLabel
-from ci_service.ci.repo_tables import repos
-from ci_service.ci.repos import Repo, update_repo
+from ci_service.ci.repos.store import Repo, update_repo
+from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
 from ci_service.ci.triggers.tables import pulls
 from ci_service.database import Transaction

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ci_service.blobs.bucket import Bucket
 from ci_service.ci.builds import BuildRecord
-from ci_service.ci.origins import Origins
+from ci_service.ci.repos.origins import Origins
 from ci_service.ci.run_commits import RunCommits
 from ci_service.clock import Clock
 from ci_service.database import Database
@@ -14,9 +14,9 @@ from ci_service.errors import Unavailable
 from ci_service.forges.forges import Forges
 from ci_service.service.keys import unlock_vault
 from ci_service.settings import Settings
-from ci_service.workspaces.mirror import open_repository
+from ci_service.workspaces.git.mirror import open_repository
+from ci_service.workspaces.sharing.stored_copies import StoredCopies
 from ci_service.workspaces.store import Workspaces
-from ci_service.workspaces.stored_copies import StoredCopies
 from dynwf import StepFailed
 
 

@@ -13,7 +13,7 @@ import psutil
 import sqlalchemy as sa
 
 from ci_service.ci.builds import BuildRecord, find_build
-from ci_service.ci.step_files import checkout_of
+from ci_service.ci.commands.step_files import checkout_of
 from ci_service.database import Database, Transaction
 from ci_service.engine.steps import Step
 from ci_service.engine.tables import Status, runs, steps
@@ -22,12 +22,12 @@ from ci_service.sandboxes.backend import Command, Limits, Mount, Running
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.settings import Settings
 from ci_service.threads import in_thread
-from ci_service.workspaces import squashing
-from ci_service.workspaces.checkout import Checkout
+from ci_service.workspaces.commits.checkout import Checkout
+from ci_service.workspaces.commits.worktree import RecentRepos, Worktree
 from ci_service.workspaces.disk import Owner, remove_tree
-from ci_service.workspaces.mirror import configure_git, read_refs
-from ci_service.workspaces.stacks import Stacks, own_layers
-from ci_service.workspaces.worktree import RecentRepos, Worktree
+from ci_service.workspaces.git.mirror import configure_git, read_refs
+from ci_service.workspaces.layers import squashing
+from ci_service.workspaces.layers.stacks import Stacks, own_layers
 
 
 @dataclass(frozen=True)

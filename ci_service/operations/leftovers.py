@@ -6,7 +6,7 @@ from functools import partial
 
 import sqlalchemy as sa
 
-from ci_service.ci import repos
+from ci_service.ci.repos import store as repos
 from ci_service.ci.tables import builds
 from ci_service.ci.triggers.tables import pulls
 from ci_service.database import Transaction

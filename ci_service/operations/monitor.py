@@ -14,7 +14,7 @@ from ci_service.engine.slots import FairSlots
 from ci_service.operations import gauges
 from ci_service.operations.metrics import Metrics
 from ci_service.operations.readiness import OK, PATIENCE_SECONDS, NotReady, Probe, Readiness
-from ci_service.workspaces.copies import Copies
+from ci_service.workspaces.sharing.copies import Copies
 
 
 class Monitor:

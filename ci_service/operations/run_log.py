@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.ci.repo_tables import repos
+from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
 from ci_service.database import Database
 from ci_service.engine.tables import runs

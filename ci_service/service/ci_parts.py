@@ -8,30 +8,30 @@ from typing import Any
 
 import httpx
 
-from ci_service.ci.approvals import Approvals
 from ci_service.ci.caches.store import CacheStore
-from ci_service.ci.commands import Machine
-from ci_service.ci.docker_sweep import sweep_docker
+from ci_service.ci.commands.binding import Machine
+from ci_service.ci.commands.executions import Executions
+from ci_service.ci.commands.placement import Placement
+from ci_service.ci.environments.approvals import Approvals
 from ci_service.ci.environments.deployments import Deployments
 from ci_service.ci.environments.gate import EnvironmentGate
 from ci_service.ci.environments.rules import Environments
-from ci_service.ci.executions import Executions
 from ci_service.ci.housekeeping import keep_house
-from ci_service.ci.image_library import ImageLibrary
+from ci_service.ci.images.docker_sweep import sweep_docker
+from ci_service.ci.images.library import ImageLibrary
+from ci_service.ci.images.registries import Registries
 from ci_service.ci.outputs.collecting import Outputs
 from ci_service.ci.outputs.store import ArtifactStore
 from ci_service.ci.pipeline import Pipelines
-from ci_service.ci.placement import Placement
-from ci_service.ci.registries import Registries
-from ci_service.ci.repo_identities import Identities
 from ci_service.ci.reports.reporting import Reporting
-from ci_service.ci.repos import Repos
-from ci_service.ci.secrets import SecretStore
+from ci_service.ci.repos.identities import Identities
+from ci_service.ci.repos.store import Repos
+from ci_service.ci.secrets.store import SecretStore
+from ci_service.ci.secrets.vault import Vault
 from ci_service.ci.stored.opening import open_copies
 from ci_service.ci.triggers.manual import ManualRuns
 from ci_service.ci.triggers.schedules import Schedules
 from ci_service.ci.triggers.starting import Triggers
-from ci_service.ci.vault import Vault
 from ci_service.clock import Clock
 from ci_service.database import Database
 from ci_service.dynamic import Platform, open_platform

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ci_service.access.tokens import digest_of
-from ci_service.ci.keyring import open_vault
-from ci_service.ci.vault import Vault
+from ci_service.ci.secrets.keyring import open_vault
+from ci_service.ci.secrets.vault import Vault
 from ci_service.clock import Clock
 from ci_service.database import Database
 from ci_service.settings import Settings

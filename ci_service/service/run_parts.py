@@ -1,10 +1,11 @@
 """The parts that decide which runs start and what they may do. None of them needs a sandbox."""
 
-from ci_service.ci.approvals import Approvals
+from ci_service.ci.environments.approvals import Approvals
 from ci_service.ci.environments.deployments import Deployments
-from ci_service.ci.origins import Origins
-from ci_service.ci.repo_identities import Identities
-from ci_service.ci.repos import Repos
+from ci_service.ci.repos.identities import Identities
+from ci_service.ci.repos.origins import Origins
+from ci_service.ci.repos.store import Repos
+from ci_service.ci.secrets.vault import Vault
 from ci_service.ci.sources import Sources
 from ci_service.ci.triggers.admission import Admission
 from ci_service.ci.triggers.holds import Holds
@@ -12,7 +13,6 @@ from ci_service.ci.triggers.manual import ManualRuns
 from ci_service.ci.triggers.schedules import Schedules
 from ci_service.ci.triggers.starting import Triggers
 from ci_service.ci.triggers.superseding import Superseding
-from ci_service.ci.vault import Vault
 from ci_service.dynamic import Platform
 from ci_service.forges.forges import Forges
 from ci_service.workspaces.store import Workspaces

@@ -8,7 +8,7 @@ from functools import partial
 import httpx
 
 from ci_service.access.control import AccessControl
-from ci_service.ci.badges import Badges
+from ci_service.ci.reports.badges import Badges
 from ci_service.clock import Clock
 from ci_service.dynamic import LoadContext, Runner, create_dynamic_workflow_entrypoint
 from ci_service.intake.parts import Intake

@@ -18,7 +18,7 @@ from ci_service.testing.records import Result
 from ci_service.testing.rig import Rig
 from ci_service.testing.runs import Run
 from ci_service.testing.script import Rule, Script
-from ci_service.workspaces.files import inside_ci
+from ci_service.workspaces.layers.files import inside_ci
 from dynwf import Change, Duration, PullRequest
 from dynwf.change import Trigger
 from dynwf.durations import to_seconds

@@ -9,7 +9,7 @@ import pygit2
 from pygit2.enums import FileMode
 
 from ci_service.ci.sources import FOLDER
-from ci_service.workspaces.mirror import Mirror
+from ci_service.workspaces.git.mirror import Mirror
 from ci_service.workspaces.store import Workspaces
 
 

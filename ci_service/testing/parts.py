@@ -5,15 +5,15 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 from typing import Any, cast
 
-from ci_service.ci.commands import Machine
-from ci_service.ci.executions import Executions
-from ci_service.ci.placement import AnyLabel
-from ci_service.ci.registries import Registries
+from ci_service.ci.commands.binding import Machine
+from ci_service.ci.commands.executions import Executions
+from ci_service.ci.commands.placement import AnyLabel
+from ci_service.ci.images.registries import Registries
 from ci_service.ci.reports.command_tokens import CommandTokens
 from ci_service.ci.reports.outbox import Outbox
 from ci_service.ci.reports.token_rules import TokenRules
-from ci_service.ci.secrets import SecretStore
-from ci_service.ci.vault import Vault
+from ci_service.ci.secrets.store import SecretStore
+from ci_service.ci.secrets.vault import Vault
 from ci_service.dynamic import LoadContext, Platform, Runner, dispatch_workflow, open_platform
 from ci_service.engine.slots import FairSlots
 from ci_service.engine.stretch import Stretch

@@ -6,8 +6,8 @@ from typing import Any, Self, TypeVar
 import sqlalchemy as sa
 
 from ci_service.audit import Actor
-from ci_service.ci.approvals import Request, open_requests
 from ci_service.ci.builds import summary
+from ci_service.ci.environments.approvals import Request, open_requests
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.json_values import load

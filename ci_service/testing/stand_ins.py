@@ -11,12 +11,12 @@ from weakref import WeakKeyDictionary
 
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.caches.inputs import Inputs, earlier_layers
-from ci_service.ci.commands import Commands, Machine, _Call
+from ci_service.ci.commands.binding import Commands, Machine, _Call
+from ci_service.ci.commands.step_files import StepFiles
+from ci_service.ci.images.registries import Registries
 from ci_service.ci.pipeline import Pipelines
-from ci_service.ci.registries import Registries
 from ci_service.ci.reports.comments import Comments
-from ci_service.ci.run_secrets import RunSecrets
-from ci_service.ci.step_files import StepFiles
+from ci_service.ci.secrets.run_secrets import RunSecrets
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import Host, exposed
 from ci_service.engine.protocol import Do
@@ -27,7 +27,7 @@ from ci_service.sandboxes.masking import Masker
 from ci_service.testing.records import BuiltImage, Comment, RanCommand, Result
 from ci_service.testing.script import Script
 from ci_service.threads import in_thread
-from ci_service.workspaces.files import Entry, Files, inside_ci
+from ci_service.workspaces.layers.files import Entry, Files, inside_ci
 from dynwf import CommandResult, Image, StepFailed, Workspace
 from dynwf.durations import to_seconds
 from dynwf.records import STDOUT_LIMIT

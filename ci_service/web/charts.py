@@ -6,7 +6,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.ci.branch_history import StepTimes, Timing
+from ci_service.ci.reports.branch_history import StepTimes, Timing
 
 _HEIGHT, _LEAST_HEIGHT = 40, 1.5
 

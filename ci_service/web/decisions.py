@@ -7,13 +7,13 @@ import sqlalchemy as sa
 from markupsafe import Markup
 
 from ci_service.access.callers import Caller, Role
-from ci_service.ci.approvals import Request, open_requests
+from ci_service.ci.environments.approvals import Request, open_requests
 from ci_service.ci.environments.deployments import deployed
 from ci_service.database import Transaction
 from ci_service.engine.tables import ENDED
 from ci_service.threads import in_thread
 from ci_service.web.markdown import to_html
-from ci_service.workspaces.history import History, Logged
+from ci_service.workspaces.git.history import History, Logged
 from ci_service.workspaces.store import Workspaces
 
 _COMMITS = 30

@@ -6,7 +6,7 @@ from ci_service.access.callers import Role
 from ci_service.api.models import TheService
 from ci_service.api.permits import ANY_CALLER, TheCaller
 from ci_service.ci import builds
-from ci_service.ci.awaiting import runs_that_ask
+from ci_service.ci.environments.awaiting import runs_that_ask
 from ci_service.database import Transaction
 from ci_service.web.decisions import Decision, explained, open_decisions
 from ci_service.web.rendering import render

@@ -6,16 +6,16 @@ import sqlalchemy as sa
 from fastapi import APIRouter, Request, Response
 
 from ci_service.access.callers import Role
-from ci_service.api.badges import Branch
 from ci_service.api.cookies import Cookies
 from ci_service.api.models import TheService
 from ci_service.api.permits import ANY_CALLER, TheCaller, on_repo
-from ci_service.api.repos import RepoName
-from ci_service.ci.branch_history import builds_of, built_runs, default_branch, newest_runs, step_times
+from ci_service.api.routes.badges import Branch
+from ci_service.api.routes.repos import RepoName
 from ci_service.ci.environments.deployments import deployed, history
 from ci_service.ci.environments.rules import environments_of
 from ci_service.ci.outputs.flaky import flaky_tests
-from ci_service.ci.repos import Repo, find_repo
+from ci_service.ci.reports.branch_history import builds_of, built_runs, default_branch, newest_runs, step_times
+from ci_service.ci.repos.store import Repo, find_repo
 from ci_service.ci.triggers.schedules import schedules_of
 from ci_service.database import Transaction
 from ci_service.intake import delivery_log

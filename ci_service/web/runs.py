@@ -12,7 +12,7 @@ from ci_service.ci import builds
 from ci_service.ci.outputs import catalogue
 from ci_service.ci.outputs.results import read_results
 from ci_service.ci.outputs.tables import Verdict
-from ci_service.ci.repo_tables import repos
+from ci_service.ci.repos.tables import repos
 from ci_service.database import Transaction
 from ci_service.engine.json_values import plain
 from ci_service.engine.tables import ENDED, Status

@@ -6,9 +6,9 @@ from urllib.parse import quote, urlencode
 from fastapi import APIRouter, Request, Response
 from fastapi.responses import RedirectResponse
 
-from ci_service.api.login import own_path
 from ci_service.api.models import TheService
 from ci_service.api.permits import OPEN
+from ci_service.api.routes.login import own_path
 from ci_service.web.rendering import render
 
 router = APIRouter(dependencies=[OPEN])

@@ -9,7 +9,7 @@ from fastapi import Request
 
 from ci_service.access.callers import Caller, Role
 from ci_service.api.cookies import Cookies
-from ci_service.ci.repos import Repo
+from ci_service.ci.repos.store import Repo
 from ci_service.ci.sources import NO_PIPELINE
 from ci_service.database import Transaction
 from ci_service.intake import delivery_log

@@ -12,15 +12,15 @@ from pathlib import Path
 from ci_service.engine.protocol import RunFailed
 from ci_service.errors import StoreDown
 from ci_service.threads import in_thread
-from ci_service.workspaces.bases import Bases
-from ci_service.workspaces.checkout import Checkout
-from ci_service.workspaces.conflicts import find_conflicts, own_changes
-from ci_service.workspaces.copies import Copies
+from ci_service.workspaces.commits.bases import Bases
+from ci_service.workspaces.commits.checkout import Checkout
+from ci_service.workspaces.commits.worktree import RecentRepos
 from ci_service.workspaces.disk import Owner, boot_id, remove_tree
-from ci_service.workspaces.files import Files
-from ci_service.workspaces.mirror import Mirror, configure_git
-from ci_service.workspaces.stacks import Stack, own_layers
-from ci_service.workspaces.worktree import RecentRepos
+from ci_service.workspaces.git.mirror import Mirror, configure_git
+from ci_service.workspaces.layers.conflicts import find_conflicts, own_changes
+from ci_service.workspaces.layers.files import Files
+from ci_service.workspaces.layers.stacks import Stack, own_layers
+from ci_service.workspaces.sharing.copies import Copies
 
 logger = logging.getLogger(__name__)
 

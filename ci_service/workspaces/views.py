@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 
 from ci_service.threads import in_thread
-from ci_service.workspaces import squashing
-from ci_service.workspaces.checkout import Checkout
-from ci_service.workspaces.copying import copy_up, mark_deletions
+from ci_service.workspaces.commits.checkout import Checkout
 from ci_service.workspaces.disk import boot_id
-from ci_service.workspaces.sealing import seal
+from ci_service.workspaces.layers import squashing
+from ci_service.workspaces.layers.copying import copy_up, mark_deletions
+from ci_service.workspaces.layers.sealing import seal
 from ci_service.workspaces.store import Workspaces
 
 _VIEW, _COPIED, _SEALING = "view", "copied", "sealing"

@@ -4,7 +4,7 @@ import uuid
 
 import httpx
 
-from ci_service.ci.repo_tables import repos
+from ci_service.ci.repos.tables import repos
 
 
 class Client:

@@ -3,9 +3,9 @@
 import pytest
 
 _LANES = (
-    ("test_real_projects",),
-    ("test_docker", "test_heavy_fixtures"),
-    ("test_cluster", "test_store", "test_crashes"),
+    ("tests/projects/test_fixtures",),
+    ("tests/docker/", "tests/projects/test_heavy_fixtures"),
+    ("tests/operations/", "tests/faults/"),
 )
 
 
@@ -13,7 +13,7 @@ _LANES = (
 def pytest_collection_modifyitems(config, items):
     """`--dist worksteal` deals the tests out in equal runs, and an idle worker takes from the end of another's."""
     workers = getattr(config, "workerinput", {}).get("workercount", 1)
-    lanes = [[item for item in items if item.path.name.startswith(names)] for names in _LANES]
+    lanes = [[item for item in items if item.nodeid.startswith(names)] for names in _LANES]
     slow = {item for lane in lanes for item in lane}
     ordered = [item for item in items if item not in slow]
     for worker in range(workers):

@@ -13,11 +13,11 @@ from ci_service.ci.caches.store import Access, CacheStore
 from ci_service.engine.attempt import Attempt
 from ci_service.errors import Invalid
 from ci_service.threads import in_thread
-from ci_service.workspaces.checkout import Checkout
-from ci_service.workspaces.copying import copy_entries
+from ci_service.workspaces.commits.checkout import Checkout
 from ci_service.workspaces.disk import all_paths, flush, remove_tree
-from ci_service.workspaces.files import Files, inside_ci
-from ci_service.workspaces.stacks import arrange, at_the_bottom, is_touched, is_tracked
+from ci_service.workspaces.layers.copying import copy_entries
+from ci_service.workspaces.layers.files import Files, inside_ci
+from ci_service.workspaces.layers.stacks import arrange, at_the_bottom, is_touched, is_tracked
 from ci_service.workspaces.store import Workspaces
 from ci_service.workspaces.views import View
 

@@ -14,11 +14,11 @@ from ci_service.engine.attempt import Attempt
 from ci_service.engine.json_values import dump, load
 from ci_service.errors import Invalid
 from ci_service.threads import in_thread
-from ci_service.workspaces.checkout import Checkout
-from ci_service.workspaces.copying import copy_entries
+from ci_service.workspaces.commits.checkout import Checkout
 from ci_service.workspaces.disk import Owner, all_paths, flush
-from ci_service.workspaces.files import Entry, Files
-from ci_service.workspaces.overlay import is_opaque
+from ci_service.workspaces.layers.copying import copy_entries
+from ci_service.workspaces.layers.files import Entry, Files
+from ci_service.workspaces.layers.overlay import is_opaque
 from ci_service.workspaces.store import Workspaces
 from ci_service.workspaces.views import View
 from dynwf import CommandResult

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.ci.environments.tables import State, deployments
-from ci_service.ci.repos import SCOPE
+from ci_service.ci.repos.store import SCOPE
 from ci_service.clock import Clock
 from ci_service.database import Transaction
 from ci_service.engine.lifecycle import Transition

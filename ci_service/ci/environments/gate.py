@@ -19,7 +19,7 @@ from ci_service.engine.steps import Step
 from ci_service.engine.tables import Status
 from ci_service.errors import NotFound
 from ci_service.threads import in_thread
-from ci_service.workspaces.history import History
+from ci_service.workspaces.git.history import History
 
 
 class EnvironmentGate:

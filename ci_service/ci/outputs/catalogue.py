@@ -11,7 +11,7 @@ from ci_service.ci.outputs.tables import Kind, artifacts
 from ci_service.database import Transaction
 from ci_service.engine.tables import steps
 from ci_service.errors import Conflict, NotFound
-from ci_service.workspaces.files import as_written
+from ci_service.workspaces.layers.files import as_written
 
 _MOST_LINKS = 40
 

@@ -15,7 +15,7 @@ from ci_service.engine.attempt import Attempt
 from ci_service.errors import Invalid, Refusal
 from ci_service.sandboxes.masking import Masker, Secrets
 from ci_service.threads import in_thread
-from ci_service.workspaces.files import Entry, Files, as_written
+from ci_service.workspaces.layers.files import Entry, Files, as_written
 from dynwf import StepFailed
 
 _MOST_NAMED = 5

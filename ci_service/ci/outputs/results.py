@@ -21,7 +21,7 @@ from ci_service.engine.tables import steps
 from ci_service.errors import Invalid
 from ci_service.sandboxes.masking import Secrets
 from ci_service.threads import in_thread
-from ci_service.workspaces.files import Entry, as_written
+from ci_service.workspaces.layers.files import Entry, as_written
 
 MOST_TESTS, LARGEST_REPORT = 250_000, 512 * 1024 * 1024
 _BATCH = 500

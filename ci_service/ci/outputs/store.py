@@ -23,9 +23,9 @@ from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs, steps
 from ci_service.errors import NotFound, TooLarge
 from ci_service.threads import in_thread
-from ci_service.workspaces.copies import Copies
 from ci_service.workspaces.disk import flush, remove_tree
-from ci_service.workspaces.files import Entry, as_written
+from ci_service.workspaces.layers.files import Entry, as_written
+from ci_service.workspaces.sharing.copies import Copies
 
 logger = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.ci.approvals import Request
+from ci_service.ci.environments.approvals import Request
 from ci_service.ci.outputs.results import read_results
 from ci_service.ci.outputs.tables import Verdict
 from ci_service.ci.reports.standing import Phase, Standing

@@ -9,7 +9,7 @@ from pydantic import Field
 from ci_service.ci.builds import BuildRecord, find_build
 from ci_service.ci.reports.addressing import Addressee
 from ci_service.ci.reports.outbox import Letter, Outbox
-from ci_service.ci.vault import Vault
+from ci_service.ci.secrets.vault import Vault
 from ci_service.database import Database, Transaction
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import exposed

@@ -5,9 +5,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.ci.environments.tables import State, deployments
-from ci_service.ci.repo_tables import repos
 from ci_service.ci.reports.addressing import Addressee, run_url
 from ci_service.ci.reports.outbox import Letter, Outbox
+from ci_service.ci.repos.tables import repos
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.forges.forges import Forges

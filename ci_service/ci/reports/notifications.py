@@ -11,8 +11,8 @@ from typing import Any
 import httpx
 import sqlalchemy as sa
 
-from ci_service.ci.approvals import open_requests
 from ci_service.ci.builds import BuildRecord
+from ci_service.ci.environments.approvals import open_requests
 from ci_service.ci.reports.addressing import run_url
 from ci_service.ci.reports.outbox import Destination, Letter, Outbox
 from ci_service.ci.reports.subscriptions import Event, Subscriptions, subscribers

@@ -16,8 +16,8 @@ from ci_service.ci.reports.run_reports import RunReports
 from ci_service.ci.reports.standing import standing_of
 from ci_service.ci.reports.subscriptions import Subscriptions
 from ci_service.ci.reports.token_rules import TokenRules
-from ci_service.ci.repos import SCOPE
-from ci_service.ci.vault import Vault
+from ci_service.ci.repos.store import SCOPE
+from ci_service.ci.secrets.vault import Vault
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.engine.lifecycle import Transition

@@ -5,8 +5,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.ci.approvals import open_requests
 from ci_service.ci.builds import BuildRecord, find_build
+from ci_service.ci.environments.approvals import open_requests
 from ci_service.ci.reports.addressing import Addressee, run_url
 from ci_service.ci.reports.check_output import Details, read_details
 from ci_service.ci.reports.checks import Check

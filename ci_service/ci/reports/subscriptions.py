@@ -8,10 +8,10 @@ from typing import Any
 import httpx
 import sqlalchemy as sa
 
-from ci_service.ci.repo_tables import repos
 from ci_service.ci.reports.tables import notifications
-from ci_service.ci.repos import find_repo
-from ci_service.ci.vault import Vault
+from ci_service.ci.repos.store import find_repo
+from ci_service.ci.repos.tables import repos
+from ci_service.ci.secrets.vault import Vault
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import Invalid, NotFound

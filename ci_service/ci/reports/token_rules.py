@@ -10,7 +10,7 @@ from ci_service.ci.environments.rules import check_environment_name
 from ci_service.ci.refs import check_refs, why_not
 from ci_service.ci.reports.subscriptions import check_name
 from ci_service.ci.reports.tables import token_rules
-from ci_service.ci.repos import find_repo
+from ci_service.ci.repos.store import find_repo
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import NotFound

@@ -14,8 +14,8 @@ from ci_service.ci.stored.tables import store_owner
 from ci_service.database import Database, Transaction
 from ci_service.engine.tables import runs, steps
 from ci_service.errors import SetupError, StoreDown
-from ci_service.workspaces.copies import source_of
-from ci_service.workspaces.stored_copies import StoredCopies
+from ci_service.workspaces.sharing.copies import source_of
+from ci_service.workspaces.sharing.stored_copies import StoredCopies
 
 
 async def claim(database: Database, bucket: Bucket) -> bool:

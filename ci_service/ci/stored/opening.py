@@ -6,7 +6,7 @@ from contextlib import aclosing, asynccontextmanager
 
 from ci_service.ci.stored.tables import store_owner
 from ci_service.engine.core import Engine
-from ci_service.workspaces.copies import Copies
+from ci_service.workspaces.sharing.copies import Copies
 
 __all__ = ["open_copies", "store_owner"]
 
@@ -23,7 +23,7 @@ async def open_copies(engine: Engine) -> AsyncIterator[Copies]:
     from ci_service.blobs.bucket import Bucket
     from ci_service.ci.stored.joining import claim, upload_local_files
     from ci_service.ci.stored.sweeping import Sweeper
-    from ci_service.workspaces.stored_copies import StoredCopies
+    from ci_service.workspaces.sharing.stored_copies import StoredCopies
 
     async with aclosing(StoredCopies(Bucket(settings.blob_url), settings)) as copies:
         if await claim(engine.database, copies.bucket) or not filled.exists():

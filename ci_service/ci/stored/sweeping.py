@@ -18,7 +18,7 @@ from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs
 from ci_service.errors import StoreDown
-from ci_service.workspaces.stored_copies import StoredCopies
+from ci_service.workspaces.sharing.stored_copies import StoredCopies
 
 logger = logging.getLogger(__name__)
 

@@ -18,9 +18,9 @@ from ci_service.database import Database, Transaction
 from ci_service.dynamic.loader import LoadedCode
 from ci_service.engine.protocol import RunFailed
 from ci_service.engine.stretch import Stretch
-from ci_service.workspaces.history import History, subject_of
-from ci_service.workspaces.mirror import Commit, Mirror
-from ci_service.workspaces.origin import Origin
+from ci_service.workspaces.git.history import History, subject_of
+from ci_service.workspaces.git.mirror import Commit, Mirror
+from ci_service.workspaces.git.origin import Origin
 
 _PRINTS_KEPT = 100
 

@@ -8,9 +8,9 @@ from ci_service.ci.triggers.order import ON_REF
 from ci_service.database import Database
 from ci_service.engine.tables import Status, runs
 from ci_service.threads import in_thread
-from ci_service.workspaces.history import History
-from ci_service.workspaces.mirror import Mirror
-from ci_service.workspaces.origin import Origin
+from ci_service.workspaces.git.history import History
+from ci_service.workspaces.git.mirror import Mirror
+from ci_service.workspaces.git.origin import Origin
 from dynwf.errors import PassingFault
 
 _CHARACTER_LIMIT = 256 * 1024

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from ci_service.ci.repos import SCOPE
+from ci_service.ci.repos.store import SCOPE
 from ci_service.ci.triggers.tables import holds
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine

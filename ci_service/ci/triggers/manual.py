@@ -3,9 +3,9 @@
 from dataclasses import replace
 from typing import Any
 
-from ci_service.ci.origins import Origins
-from ci_service.ci.repo_identities import Identities
-from ci_service.ci.repos import Repo, Repos
+from ci_service.ci.repos.identities import Identities
+from ci_service.ci.repos.origins import Origins
+from ci_service.ci.repos.store import Repo, Repos
 from ci_service.ci.sources import Sources
 from ci_service.ci.triggers.declarations import Declarations
 from ci_service.ci.triggers.starting import Triggers

@@ -9,7 +9,7 @@ from ci_service.ci.builds import BuildRecord
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.tables import runs
-from ci_service.workspaces.history import History
+from ci_service.workspaces.git.history import History
 
 Placed = BuildRecord | sa.Row[Any]
 

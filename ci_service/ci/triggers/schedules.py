@@ -8,9 +8,9 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.ci.builds import BuildRecord
-from ci_service.ci.repo_identities import Identities
-from ci_service.ci.repo_tables import repos
-from ci_service.ci.repos import Repo
+from ci_service.ci.repos.identities import Identities
+from ci_service.ci.repos.store import Repo
+from ci_service.ci.repos.tables import repos
 from ci_service.ci.triggers.cron import Cron
 from ci_service.ci.triggers.order import is_newer, neighbours
 from ci_service.ci.triggers.starting import Triggers
@@ -20,7 +20,7 @@ from ci_service.engine.core import Engine
 from ci_service.errors import Conflict
 from ci_service.forges.events import Build
 from ci_service.threads import in_thread
-from ci_service.workspaces.history import History
+from ci_service.workspaces.git.history import History
 from dynwf import Change
 
 logger = logging.getLogger(__name__)

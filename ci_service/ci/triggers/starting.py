@@ -4,7 +4,7 @@ import hashlib
 
 import sqlalchemy as sa
 
-from ci_service.ci.repos import Repo
+from ci_service.ci.repos.store import Repo
 from ci_service.ci.tables import builds
 from ci_service.ci.triggers.filters import note_pull
 from ci_service.ci.triggers.holds import Holds
@@ -13,7 +13,7 @@ from ci_service.database import Transaction
 from ci_service.dynamic import Platform, wrap_workflow_binding
 from ci_service.dynamic.binding import NewInstance
 from ci_service.forges.events import Build, Withdrawn
-from ci_service.workspaces.history import subject_of
+from ci_service.workspaces.git.history import subject_of
 
 _INSERT = builds.insert()
 _BY_EVENT = sa.select(builds.c.run_id).where(

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.ci.builds import BuildRecord, update_build
-from ci_service.ci.repos import Repo
+from ci_service.ci.repos.store import Repo
 from ci_service.ci.triggers.order import ON_REF, is_newer, neighbours
 from ci_service.ci.triggers.tables import holds
 from ci_service.database import Transaction
@@ -16,7 +16,7 @@ from ci_service.engine.lifecycle import Transition
 from ci_service.engine.tables import ENDED, Status, runs, steps
 from ci_service.forges.events import Withdrawn
 from ci_service.threads import in_thread
-from ci_service.workspaces.history import History
+from ci_service.workspaces.git.history import History
 
 _EXECUTING = sa.select(steps.c.unsafe).where(steps.c.run_id == sa.bindparam("run"), steps.c.status == Status.RUNNING)
 _HELD = sa.select(holds.c.run_id).where(holds.c.run_id == sa.bindparam("run"), holds.c.verdict.is_(None))

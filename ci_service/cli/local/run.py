@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ci_service.audit import Actor
-from ci_service.ci.approvals import Request
 from ci_service.ci.builds import summary
+from ci_service.ci.environments.approvals import Request
 from ci_service.cli.local.terminal import read_line
 from ci_service.cli.output import note, print_json
 from ci_service.cli.steps_view import StepsView

@@ -15,7 +15,7 @@ from ci_service.errors import Invalid, NotFound, Refusal
 
 if TYPE_CHECKING:
     from ci_service.cli.remote.client import Client
-    from ci_service.workspaces.addresses import Address
+    from ci_service.workspaces.git.addresses import Address
 
 _ORIGIN = "the checkout's origin"
 _WHOLE_ID, _SHORTEST_ID, _RECENT_RUNS = 24, 6, 1000
@@ -48,7 +48,7 @@ def segment(name: str) -> str:
 def origin() -> "Address | None":
     import subprocess
 
-    from ci_service.workspaces.addresses import Address
+    from ci_service.workspaces.git.addresses import Address
 
     try:
         found = subprocess.run(["git", "remote", "get-url", "origin"], capture_output=True, check=True)

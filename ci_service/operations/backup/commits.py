@@ -14,8 +14,8 @@ from ci_service.database import Transaction
 from ci_service.engine.tables import runs
 from ci_service.errors import SetupError
 from ci_service.workspaces.disk import all_paths, flush
-from ci_service.workspaces.mirror import open_repository
-from ci_service.workspaces.programs import git
+from ci_service.workspaces.git.mirror import open_repository
+from ci_service.workspaces.git.programs import git
 
 
 class Needed(NamedTuple):

@@ -3,7 +3,7 @@
 import sqlalchemy as sa
 
 from ci_service.audit import record
-from ci_service.ci.repos import SCOPE
+from ci_service.ci.repos.store import SCOPE
 from ci_service.ci.triggers.cron import Cron
 from ci_service.ci.triggers.tables import schedules
 from ci_service.database import Transaction

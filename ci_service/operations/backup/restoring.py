@@ -13,9 +13,9 @@ import msgspec
 from ci_service import migrations
 from ci_service.blobs import keys
 from ci_service.blobs.bucket import Bucket
-from ci_service.ci.keyring import opens
 from ci_service.ci.run_commits import write_bundle
-from ci_service.ci.vault import Cipher
+from ci_service.ci.secrets.keyring import opens
+from ci_service.ci.secrets.vault import Cipher
 from ci_service.clock import Clock
 from ci_service.data_folder import own_data_folder
 from ci_service.database import Database, Transaction
@@ -28,10 +28,10 @@ from ci_service.operations.backup.container import Reader
 from ci_service.operations.backup.holding import hold_back, note_restore
 from ci_service.operations.backup.manifest import BLOBS, FOLDERS, FORMAT, MANIFEST, MIRRORS, TABLES, Manifest
 from ci_service.settings import Settings
-from ci_service.workspaces.copies import source_of
 from ci_service.workspaces.disk import Owner, flush, remove_tree
-from ci_service.workspaces.packing import pack
-from ci_service.workspaces.unpacking import Damaged, unpack
+from ci_service.workspaces.sharing.copies import source_of
+from ci_service.workspaces.sharing.packing import pack
+from ci_service.workspaces.sharing.unpacking import Damaged, unpack
 
 _PATH = re.compile(r"(runs|cache|artifacts)(/\w[\w^.-]*)+", re.ASCII)
 _NOT_EMPTY = "a restore never overwrites"

@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from ci_service import migrations
 from ci_service.blobs import keys
 from ci_service.blobs.bucket import Bucket
-from ci_service.ci.keyring import keyring
+from ci_service.ci.secrets.keyring import keyring
 from ci_service.ci.stored.joining import named_folders
 from ci_service.ci.stored.tables import store_owner
 from ci_service.database import Database, Transaction
@@ -22,8 +22,8 @@ from ci_service.errors import SetupError
 from ci_service.operations.backup import commits, container, rows
 from ci_service.operations.backup.manifest import BLOBS, FOLDERS, FORMAT, MANIFEST, MIRRORS, TABLES, Manifest
 from ci_service.settings import Settings
-from ci_service.workspaces.copies import source_of
-from ci_service.workspaces.packing import pack
+from ci_service.workspaces.sharing.copies import source_of
+from ci_service.workspaces.sharing.packing import pack
 
 
 @dataclass(frozen=True)

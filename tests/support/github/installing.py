@@ -1,6 +1,6 @@
 """Puts a test's repo under the App, without the steps that lead there."""
 
-from ci_service.ci.repo_tables import repos
+from ci_service.ci.repos.tables import repos
 
 
 def install_app(project, **columns):

@@ -1,0 +1,39 @@
+"""What is stored about image registries."""
+
+import sqlalchemy as sa
+from sqlmodel import Field, SQLModel
+
+from ci_service.ci.secrets.vault import sealed
+from ci_service.database import tables_of
+
+
+class RegistryRow(SQLModel, table=True):
+    __tablename__ = "registries"
+
+    repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")
+    host: str = Field(primary_key=True)
+    username: str
+    refs: list[str] | None = Field(sa_type=sa.JSON, description="Who may push. None means the default branch alone.")
+    updated_at: float
+    password: bytes = sealed("registry {repo_id} {host}")
+
+
+class PrivateImageRow(SQLModel, table=True):
+    """A name that the engine holds thanks to some repo's credentials. Each run asks the registry for it again."""
+
+    __tablename__ = "private_images"
+
+    repository: str = Field(primary_key=True)
+    version: str = Field(primary_key=True)
+
+
+class ImageSourceRow(SQLModel, table=True):
+    """A registry that is known to have an image, and not just its id."""
+
+    __tablename__ = "image_sources"
+
+    image: str = Field(primary_key=True)
+    host: str = Field(primary_key=True)
+
+
+registries, private_images, image_sources = tables_of(RegistryRow, PrivateImageRow, ImageSourceRow)

@@ -1,0 +1,1 @@
+"""Secrets: sealed at rest, and given only to the runs that may have them."""

@@ -1,0 +1,1 @@
+"""A commit's files on disk, below all that commands write."""

@@ -1,0 +1,1 @@
+"""Getting commits and LFS objects from an origin into a mirror."""

@@ -1,0 +1,1 @@
+"""What commands wrote: sealing, stacking and reading it."""

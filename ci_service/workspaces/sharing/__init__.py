@@ -1,0 +1,1 @@
+"""Layers on their way to other machines."""
