@@ -18,6 +18,7 @@ from ci_service.errors import Conflict, NotFound
 _ANEW: dict[str, Any] = dict.fromkeys(("finished_at", "paused_at", "error", "failed_step", "output")) | {
     "faults": 0,
     "takeovers": 0,
+    "printed_bytes": 0,
     "files_expired": False,
 }
 

@@ -41,6 +41,7 @@ class _Run(NamedTuple):
     faults: int
     takeovers: int
     printed: int
+    printed_bytes: int
     params: str
 
 
@@ -99,6 +100,7 @@ class Journal:
 
         self.run, every = await self._commit(begin)
         self.steps, self._generation = every, self.run.generation
+        self._printed_bytes = self.run.printed_bytes
         self._position = max((step.position or 0 for step in self.steps), default=0)
         self._may_hold_locks |= bool(every)
 
@@ -123,11 +125,17 @@ class Journal:
     def note(self, step: Step | None, text: str) -> None:
         self.log(step, note(text))
 
-    def printed(self, position: int, data: bytes) -> None:
-        """The workflow's own output, unless an earlier stretch has logged it."""
-        if position > self.run.printed:
+    def printed(self, step: Step | None, position: int, data: bytes) -> None:
+        """The output of the workflow's code, unless an earlier stretch has logged it."""
+        if step is None and position <= self.run.printed:
+            return
+        self._printed_bytes += len(data)
+        if self._printed_bytes > (limit := self.engine.settings.max_log_bytes):
+            raise RunFailed(f"the workflow printed over {limit} bytes (DYNWF_MAX_LOG_BYTES)")
+        self._run_columns["printed_bytes"] = self._printed_bytes
+        if step is None:
             self._run_columns["printed"] = position
-            self.log(None, data)
+        self.log(step, data)
 
     async def drain(self) -> None:
         """Holds back whoever writes output faster than it can be stored."""

@@ -25,6 +25,7 @@ _NEW = {
     "faults": 0,
     "takeovers": 0,
     "printed": -1,
+    "printed_bytes": 0,
     "files_expired": False,
 }
 _STATE = sa.select(*runs.c["id", "status", "output", "error", "owner", "origin"])

@@ -53,7 +53,7 @@ class Stretch:
         self._unstarted: deque[Step] = deque()
         self._cut_off = [step for step in journal.steps if step.status == Status.RUNNING and not step.discarded]
         self._changed = asyncio.Event()
-        self._sent = self._handled = self._printed = 0
+        self._sent = self._handled = 0
         self._signalled = self._poll = self._leaving = self.driving = False
         self._end: protocol.End | None = None
         self._error: BaseException | None = None
@@ -323,12 +323,7 @@ class Stretch:
         return outcome
 
     def _print(self, message: protocol.Print) -> None:
-        data = message.text.encode()
-        self._printed += len(data)
-        if self._printed > self._settings.max_log_bytes:
-            raise RunFailed(f"the workflow printed over {self._settings.max_log_bytes} bytes (DYNWF_MAX_LOG_BYTES)")
-        if message.step is None:
-            self._journal.printed(message.position, data)
-        else:
-            attempt = self._attempt(message.step)
-            self._journal.log(attempt.step if attempt else self._replay.step(message.step), data)
+        step = None
+        if message.step is not None:
+            step = attempt.step if (attempt := self._attempt(message.step)) else self._replay.step(message.step)
+        self._journal.printed(step, message.position, message.text.encode())

@@ -71,6 +71,7 @@ class RunRow(SQLModel, table=True):
     worker: str | None = Field(description="The one that last had it, in a cluster.")
     takeovers: int = Field(description="How often it has lost its worker since a step last finished.")
     printed: int = Field(description="The journal position up to which the workflow's own output is logged.")
+    printed_bytes: int = Field(description="How much its code has printed since it was created or last restarted.")
     failed_step: str | None
     error: str | None
     output: str | None
