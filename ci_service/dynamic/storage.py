@@ -12,12 +12,14 @@ from sqlmodel import SQLModel
 from ci_service.database import Transaction, tables_of
 from ci_service.engine.bindings import Caller, exposed
 from ci_service.engine.json_values import dump, load
-from ci_service.errors import Invalid
+from ci_service.errors import Invalid, TooLarge
 
 Key = Annotated[str, Field(pattern=r"^[^\x00]{1,512}$")]
 Keys = list[str]
 
 _PAGE = 1000
+# About what the database needs for a row, so that tiny entries cannot take many times the limit.
+_ENTRY_BYTES = 100
 
 
 class StorageRow(SQLModel, table=True):
@@ -26,14 +28,32 @@ class StorageRow(SQLModel, table=True):
     scope: str = Column(primary_key=True)
     space: str = Column(primary_key=True)
     key: str = Column(primary_key=True)
+    size: int = Column(description="What it counts for, in bytes.")
     value: str
 
 
-(storage,) = tables_of(StorageRow)
+class SpaceRow(SQLModel, table=True):
+    __tablename__ = "storage_spaces"
+
+    scope: str = Column(primary_key=True)
+    space: str = Column(primary_key=True)
+    size: int = Column(description="The sum of its entries' sizes.")
+    abandoned_at: float | None = Column(description="When what it belongs to went away.")
 
 
-def delete_storage(tx: Transaction, scope: str) -> None:
-    tx.execute(storage.delete().where(storage.c.scope == scope))
+storage, spaces = tables_of(StorageRow, SpaceRow)
+
+
+def delete_storage(tx: Transaction, scope: str, space: str | None = None) -> None:
+    which = {"scope": scope} if space is None else {"scope": scope, "space": space}
+    for table in (storage, spaces):
+        tx.execute(table.delete().filter_by(**which))
+
+
+def update_space(tx: Transaction, scope: str, space: str, **columns: Any) -> None:
+    this = {"scope": scope, "space": space}
+    if not tx.execute(spaces.update().filter_by(**this), columns).rowcount:
+        tx.execute(spaces.insert(), {**this, "size": 0, **columns})
 
 
 @dataclass(frozen=True)
@@ -54,11 +74,11 @@ class Storage:
     @exposed
     async def put(self, caller: Caller, key: Key, value: Any) -> None:
         text = dump(value, "the value", caller.engine.settings.max_value_bytes)
-        await caller.engine.database.write(lambda tx: self._write(tx, key, text))
+        await caller.engine.database.write(lambda tx: self._write(tx, caller, key, text))
 
     @exposed
     async def delete(self, caller: Caller, key: Key) -> bool:
-        return await caller.engine.database.write(lambda tx: self._delete(tx, key))
+        return await caller.engine.database.write(lambda tx: self._write(tx, caller, key, None))
 
     @exposed
     async def list(
@@ -77,7 +97,7 @@ class Storage:
             if type(value) not in (int, float):
                 raise Invalid(f"cannot increment {key!r}, which holds a {type(value).__name__}")
             total: int | float = value + by
-            self._write(tx, key, dump(total, "the sum"))
+            self._write(tx, caller, key, dump(total, "the sum"))
             return total
 
         return await caller.engine.database.write(add)
@@ -89,12 +109,22 @@ class Storage:
         query = sa.select(storage.c.value).where(self._visible(), storage.c.key == key)
         return tx.execute(query.order_by(storage.c.space != self.space)).scalar()
 
-    def _delete(self, tx: Transaction, key: str) -> bool:
-        own = storage.c.scope == self.scope, storage.c.space == self.space, storage.c.key == key
-        return bool(tx.execute(storage.delete().where(*own)).rowcount)
-
-    def _write(self, tx: Transaction, key: str, text: str) -> None:
-        if self.before_write:
+    def _write(self, tx: Transaction, caller: Caller, key: str, text: str | None) -> bool:
+        """None deletes. Returns whether the key was there."""
+        if self.before_write and text is not None:
             self.before_write(tx)
-        self._delete(tx, key)
-        tx.execute(storage.insert(), {"scope": self.scope, "space": self.space, "key": key, "value": text})
+        own, limit = {"scope": self.scope, "space": self.space}, caller.engine.settings.max_storage_bytes
+        before = tx.execute(sa.select(storage.c.size).filter_by(**own, key=key)).scalar() or 0
+        size = 0 if text is None else len(key.encode()) + len(text.encode()) + _ENTRY_BYTES
+        if size != before:
+            total = (tx.execute(sa.select(spaces.c.size).filter_by(**own)).scalar() or 0) + size - before
+            if size > before and total > limit:
+                raise TooLarge(
+                    f"the storage would hold {total} bytes, over the limit of {limit} (DYNWF_MAX_STORAGE_BYTES)"
+                )
+            update_space(tx, self.scope, self.space, size=total)
+        if before:
+            tx.execute(storage.delete().filter_by(**own, key=key))
+        if text is not None:
+            tx.execute(storage.insert(), {**own, "key": key, "size": size, "value": text})
+        return bool(before)
