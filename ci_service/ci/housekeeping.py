@@ -12,6 +12,7 @@ from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.environments.deployments import deployed
 from ci_service.ci.environments.rules import environments_of
 from ci_service.ci.outputs.store import ArtifactStore
+from ci_service.ci.repos.ref_storage import remove_abandoned_storage
 from ci_service.ci.repos.store import SCOPE
 from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
@@ -32,6 +33,7 @@ async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore,
             await engine.clock.wait(asyncio.Event(), next_round)
         try:
             await engine.database.write(caches.evict)
+            await engine.database.write(remove_abandoned_storage)
             await caches.remove_strays(older_than=time.time() - _HOUR)
             await _remove_stray_layers(engine, workspaces)
             artifacts.forget_strays()

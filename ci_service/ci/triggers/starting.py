@@ -4,6 +4,7 @@ import hashlib
 
 import sqlalchemy as sa
 
+from ci_service.ci.repos.ref_storage import abandon_storage
 from ci_service.ci.repos.store import Repo
 from ci_service.ci.tables import builds
 from ci_service.ci.triggers.filters import note_pull
@@ -47,3 +48,4 @@ class Triggers:
         if event.ref.startswith("refs/pull/"):
             note_pull(tx, repo.id, event.ref, None, event.happened_at)
         self._superseding.withdraw(tx, repo, event)
+        abandon_storage(tx, repo, event.ref, event.happened_at or self._platform.engine.clock.now())
