@@ -14,6 +14,7 @@ from dynwf.records import CommandResult, Environment, ReceivedEvent, Retry, Step
 
 T = TypeVar("T")
 
+WIDE_JOIN = 32
 NAME_LIMIT, SUMMARY_LIMIT = 256, 60_000
 
 

@@ -74,6 +74,8 @@ class Call(_Message):
     count: Count
     after: list[Count]
     plan: Plan
+    beside: Count | None = None
+    """In place of a long `after`: an earlier step that had the same."""
 
 
 class Cancel(_Message):

@@ -2,10 +2,31 @@
 
 import heapq
 from collections import defaultdict, deque
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TypeVar
 
 from ci_service.engine.protocol import Call, Do, RunFailed
 from ci_service.engine.steps import Step
 from ci_service.engine.tables import Status
+from dynwf.step import WIDE_JOIN
+
+T = TypeVar("T")
+
+
+class _Wide(tuple[T, ...]):
+    """Thousands of steps may share it, and each looks it up."""
+
+    @cached_property
+    def _hash(self) -> int:
+        return super().__hash__()
+
+    def __hash__(self) -> int:
+        return self._hash
+
+
+def _shared(items: Sequence[T]) -> tuple[T, ...]:
+    return _Wide(items) if len(items) > WIDE_JOIN else tuple(items)
 
 
 def mismatch(name: str, problem: str) -> RunFailed:
@@ -30,11 +51,13 @@ class Replay:
         self._met_again: list[tuple[float, int, Step]] = []
         self._rollbacks: dict[int, Step] = {}
         self._to_undo: list[Step] | None = None
+        self._after: dict[int, tuple[int, ...]] = {}
         for step in journaled:
+            self._after[step.number] = _shared(step.after) if step.beside is None else self._after[step.beside]
             if step.undoes is not None:
                 self._rollbacks[step.undoes] = step
             elif step.carried:
-                self._carried[step.name, step.kind, *step.after].append(step)
+                self._carried[step.name, step.kind, self._after[step.number]].append(step)
             else:
                 self._expected[step.name, step.count] = step
 
@@ -51,14 +74,18 @@ class Replay:
     def match(self, call: Call, now: float) -> Step:
         if len(self._called) >= self._step_limit:
             raise RunFailed(f"step {call.name!r} is over the limit of {self._step_limit} in a run (DYNWF_MAX_STEPS)")
-        kind, parents = str(call.plan.__struct_config__.tag), list(map(self.step, dict.fromkeys(call.after)))
-        after = [parent.number for parent in parents]
+        kind = str(call.plan.__struct_config__.tag)
+        if first := None if call.beside is None else self.step(call.beside):
+            parents, after = first.parents, self._after[first.number]
+        else:
+            parents = _shared([self.step(parent) for parent in dict.fromkeys(call.after)])
+            after = _shared([parent.number for parent in parents])
         if step := self._expected.pop((call.name, call.count), None):
             if step.kind != kind:
                 raise mismatch(step.name, f"was a {kind!r} step, but the journal has a {step.kind!r} step")
-            if step.after != after:
+            if (journaled := self._after[step.number]) is not after and journaled != after:
                 raise mismatch(step.name, "came after other steps than the journal has")
-        elif self._carried and (alike := self._carried.get((call.name, kind, *after))):
+        elif self._carried and (alike := self._carried.get((call.name, kind, after))):
             step = alike.popleft()
             step.count = call.count
             if step.finished_at is None:
@@ -68,7 +95,8 @@ class Replay:
         else:
             for skipped in self._expected.values():
                 raise mismatch(call.name, f"was called where the journal has {skipped.name!r}")
-            step = self._new(call.name, call.count, kind, after, now)
+            step = self._new(call.name, call.count, kind, [] if first else list(after), now)
+            step.beside, self._after[step.number] = first.number if first else None, after
         step.plan, step.parents, step.call = call.plan, parents, len(self._called)
         if step.finished_at is None and isinstance(call.plan, Do):
             step.environment = call.plan.environment
@@ -106,7 +134,7 @@ class Replay:
                 rollback.undoes, rollback.plan, rollback.parents, rollback.call = (
                     step.number,
                     step.plan,
-                    [step],
+                    (step,),
                     step.call,
                 )
                 rollback.environment = step.environment

@@ -14,7 +14,7 @@ Choice = Callable[[list[sa.Row[Any]]], set[int]]
 
 _OF_RUN = steps.c.run_id == sa.bindparam("run")
 _LIVE = (
-    sa.select(*steps.c["number", "name", "after", "status", "position", "undoes", "key", "layers", "failure"])
+    sa.select(*steps.c["number", "name", "after", "beside", "status", "position", "undoes", "key", "layers", "failure"])
     .where(_OF_RUN, ~steps.c.discarded)
     .order_by(steps.c.number)
 )
@@ -49,7 +49,7 @@ def rewind(tx: Transaction, run_id: str, choose: Choice, now: float) -> int:
     again |= {row.number if row.undoes is None else row.undoes for row in rows if _was_undone(row)}
     discarded: set[int] = set()
     for row in rows:
-        if row.undoes is not None or not again.isdisjoint(row.after):
+        if row.undoes is not None or row.beside in discarded or not again.isdisjoint(row.after):
             discarded.add(row.number)
             again.add(row.number)
     kept = [row for row in rows if row.number not in again]

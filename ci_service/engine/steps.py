@@ -64,12 +64,13 @@ class Step:
     command: dict[str, Any] | None = None
     failure: str | None = None
     value: str | None = None
+    beside: int | None = None
 
     stored: bool = False
     announced: tuple[str, int] | None = None
     # Known once the workflow has called it in this stretch:
     plan: Plan | None = None
-    parents: list["Step"] = field(default_factory=list, repr=False)
+    parents: tuple["Step", ...] = field(default=(), repr=False)
     call: int = -1
     cancelled: bool = False
     has_lock: bool = False

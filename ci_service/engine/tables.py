@@ -109,6 +109,7 @@ class StepRow(SQLModel, table=True):
     command: dict[str, Any] | None = Field(sa_type=sa.JSON, description="What the host notes of its last command.")
     failure: str | None
     value: str | None
+    beside: int | None = Field(description="In place of a long `after`: an earlier step that has the same.")
 
 
 class EventRow(SQLModel, table=True):

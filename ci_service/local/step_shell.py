@@ -68,7 +68,8 @@ def _find(tx: Transaction, run: str | None, name: str | None) -> LeftFiles:
     rows = tx.execute(sa.select(steps).filter_by(run_id=build.run_id, discarded=False).order_by(steps.c.number))
     every = {step.number: step for step in map(Step.from_row, rows)}
     for step in every.values():
-        step.parents = [every[number] for number in step.after]
+        own = tuple(every[number] for number in step.after)
+        step.parents = own if step.beside is None else every[step.beside].parents
     ran = [step for step in every.values() if step.command and step.status != Status.RUNNING]
     chosen = [step for step in ran if step.name == name] or [step for step in ran if str(step.number) == name]
     failed = [step for step in (chosen if name else ran) if step.status == Status.ERRORED or step.allowed_failure]

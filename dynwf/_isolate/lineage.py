@@ -29,12 +29,15 @@ class Lineage(NamedTuple):
     def followed_by(self, step: int) -> "Lineage":
         return Lineage(self.awaited | 1 << step, self.awaited)
 
-    def latest(self) -> Iterator[int]:
-        bits = self.awaited & ~self.implied
-        while bits:
-            step = bits.bit_length() - 1
-            bits ^= 1 << step
-            yield step
+    def latest(self) -> int:
+        return self.awaited & ~self.implied
+
+
+def steps_in(bits: int) -> Iterator[int]:
+    while bits:
+        step = bits.bit_length() - 1
+        bits ^= 1 << step
+        yield step
 
 
 # The workflow's tasks and gathers that it has neither awaited, asked about nor cancelled.

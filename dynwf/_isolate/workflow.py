@@ -15,12 +15,12 @@ from dynwf._isolate import failures
 from dynwf._isolate.attempt import encode_within
 from dynwf._isolate.channel import Channel, Message
 from dynwf._isolate.forgotten import Forgotten
-from dynwf._isolate.lineage import Lineage, current_task
+from dynwf._isolate.lineage import Lineage, current_task, steps_in
 from dynwf._isolate.loop import Loop
 from dynwf._isolate.rebinding import Captured
 from dynwf.bindings import Pending, current_attempt
 from dynwf.entrypoint import WorkflowEntrypoint, WorkflowEvent
-from dynwf.step import WorkflowStep
+from dynwf.step import WIDE_JOIN, WorkflowStep
 
 
 @dataclass(eq=False)
@@ -41,7 +41,8 @@ class Workflow:
         self._counts: Counter[str] = Counter()
         self._forgotten = Forgotten()
         self._outcomes: dict[tuple[str, int], asyncio.Future[Message]] = {}
-        self._last_join: tuple[Lineage | None, list[int]] = None, []
+        self._wide_joins: dict[int, int] = {}
+        """The first step that came after each set of steps."""
 
     async def run(self, entrypoint: WorkflowEntrypoint) -> Any:
         """Returns the output, encoded."""
@@ -84,11 +85,9 @@ class Workflow:
         if number >= self._start["step_limit"]:
             raise RuntimeError(f"step {step.name!r} is over the limit of {number} in a run (DYNWF_MAX_STEPS)")
         before, step.place = task.lineage, task.next_place()
-        if before is not self._last_join[0]:  # The branches of a gather all start from one.
-            self._last_join = before, sorted(before.latest(), key=lambda earlier: self.steps[earlier].place)
         self.steps.append(step)
         outcome = self._outcomes[step.name, step.count] = self._loop.create_future()
-        call = {"op": "call", "name": step.name, "count": step.count, "after": self._last_join[1], "plan": plan}
+        call = {"op": "call", "name": step.name, "count": step.count, "plan": plan, **self._join(before, number)}
         self._channel.send(call)
         try:
             message: Message = await outcome
@@ -101,3 +100,10 @@ class Workflow:
         if "failure" in message:
             raise failures.from_failure(message["failure"], step.name, step.where)
         return values.decode(message["value"])
+
+    def _join(self, lineage: Lineage, number: int) -> Message:
+        """A long list is sent once, or a gather that follows a gather would cost the square of their size."""
+        latest = lineage.latest()
+        if latest.bit_count() > WIDE_JOIN and (first := self._wide_joins.setdefault(latest, number)) != number:
+            return {"after": [], "beside": first}
+        return {"after": sorted(steps_in(latest), key=lambda earlier: self.steps[earlier].place)}

@@ -20,7 +20,7 @@ from ci_service.database import Transaction
 from ci_service.engine.json_values import plain
 from ci_service.engine.tables import ENDED, Status, Verdict
 from ci_service.tenants.registry import SCOPE as TENANT
-from dynwf.step import NAME_LIMIT
+from dynwf.step import NAME_LIMIT, WIDE_JOIN
 
 router = APIRouter(prefix="/api/v1/runs", tags=["runs"], dependencies=[on_run()])
 
@@ -59,6 +59,7 @@ class StepView(View):
     allowed_failure: bool
     error: str | None
     after: list[int] = Field(description="The numbers of the steps that it awaited last.")
+    beside: int | None = Field(description=f"In place of an `after` of over {WIDE_JOIN}: a step that has the same.")
     conflicts: list[str] = Field(description="Paths that the branches before it changed differently.")
     event_type: str | None
     environment: str | None

@@ -54,7 +54,7 @@ class StepFiles:
             yield files
 
     async def conflicts(self, step: Step) -> list[str]:
-        if (parents := tuple(step.parents)) not in self._conflicts:
+        if (parents := step.parents) not in self._conflicts:
             branches = [
                 tuple(layer for layer in stack if layer.startswith("runs/")) for stack in self._stacks.branches(step)
             ]

@@ -57,7 +57,8 @@ function describe(step) {
 }
 
 function facts(step) {
-  const before = run.steps.filter((each) => step.after.includes(each.number));
+  const after = new Set((run.steps.find((each) => each.number === step.beside) ?? step).after);
+  const before = run.steps.filter((each) => after.has(each.number));
   const links = before.slice(0, MOST_LINKS).flatMap((each, at) => [at ? ", " : "After ", element("a", { href: `#step-${each.number}` }, each.name)]);
   const until = step.wake_at && !step.finished_at && new Date(step.wake_at).toLocaleString();
   const awaited = step.kind === "wait" ? `Waits for the event “${step.event_type}” until` : step.kind === "do" ? "Waits until" : "Sleeps until";

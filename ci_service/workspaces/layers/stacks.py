@@ -40,26 +40,25 @@ def arrange(stack: Sequence[str]) -> list[str]:
 
 class Stacks:
     def __init__(self) -> None:
-        self._before: dict[Step, Stack] = {}
         self._joins: dict[tuple[Step, ...], Stack] = {}
 
     def before(self, step: Step) -> Stack:
-        pending = [step]
+        pending = [step.parents]
         while pending:
-            if unknown := [parent for parent in pending[-1].parents if parent not in self._before]:
+            if (parents := pending[-1]) in self._joins:
+                pending.pop()
+            elif unknown := [parent.parents for parent in parents if parent.parents not in self._joins]:
                 pending += unknown
-            elif (known := pending.pop()) not in self._before:
-                if (parents := tuple(known.parents)) not in self._joins:
-                    self._joins[parents] = _join([self._after(parent) for parent in parents])
-                self._before[known] = self._joins[parents]
-        return self._before[step]
+            else:
+                self._joins[parents] = _join([self._after(parent) for parent in parents])
+        return self._joins[step.parents]
 
     def branches(self, step: Step) -> list[Stack]:
         self.before(step)
         return [self._after(parent) for parent in step.parents]
 
     def _after(self, step: Step) -> Stack:
-        return self._before[step] + tuple(step.layers)
+        return self._joins[step.parents] + tuple(step.layers)
 
 
 def own_layers(stack: Sequence[str], folder: str) -> list[str]:
