@@ -20,6 +20,7 @@ from benchmarks import (
 from benchmarks.bench import Scenario, report
 
 DEFAULT_ROUNDS: dict[Scenario, int] = {
+    ci_scenarios.headline: 20,
     **dict.fromkeys((ci_scenarios.builds, ci_scenarios.parking, ci_scenarios.deploys, ci_scenarios.reads), 20),
     burst.burst: 3,
     repo_page.repo_page: 50,

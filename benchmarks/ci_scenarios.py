@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Protocol
 
+from benchmarks.act import Act
 from benchmarks.bench import Bench
 from benchmarks.buildbot_service import start_buildbot
 from benchmarks.dynwf_service import Dynwf, after_checkout, pipeline, start_dynwf
@@ -52,6 +53,25 @@ def builds(bench: Bench) -> list[Row]:
             Timing("Webhook to first command, 7,000 files", _alternate(bench, systems, large, _first_command)),
             Timing("One `true` step", _alternate(bench, systems, chain, _step_cost)),
         ]
+
+
+def headline(bench: Bench) -> list[Row]:
+    """From a webhook to a sandboxed command on the new commit, beside act's start of a command on the host."""
+    rows: list[Row] = []
+    act = Act(bench.home / "act")
+    with start_dynwf(bench.home / "dynwf") as dynwf:
+        for files in (50, 7000):
+            dynwf.add(repo := Repo(bench.home, f"headline-{files}", files=files, pipeline=pipeline({"first": CLOCK})))
+            ours, theirs = [], []
+            for _ in range(WARM_UPS + bench.rounds):
+                push = repo.push()
+                bench.machine.settle()
+                ours.append(_first_command(dynwf, push))
+                bench.machine.settle()
+                theirs.append(act.first_command())
+            samples = {dynwf.name: ours[WARM_UPS:], act.name: theirs[WARM_UPS:]}
+            rows.append(Timing(f"To the first command, {files:,} files", samples))
+    return rows
 
 
 def _alternate(

@@ -5,8 +5,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from benchmarks.peers import TOOLS
-from benchmarks.waiting import BenchmarkError
+from benchmarks.peers import TOOLS, from_conda_forge
 
 OLDEST = (22, 19)
 CONDA_PACKAGE = "nodejs=24.16.0"
@@ -36,16 +35,7 @@ def install(peer: str, project: Path) -> tuple[Path, Path]:
 def _node() -> Path:
     if (found := shutil.which("node")) and _version(found) >= OLDEST:
         return Path(found)
-    home = TOOLS / f"benchmark-{CONDA_PACKAGE.replace('=', '-')}"
-    program = home / "bin" / "node"
-    if not program.exists():
-        if not shutil.which("micromamba"):
-            raise BenchmarkError(f"Put Node.js {OLDEST[0]}.{OLDEST[1]} or later on PATH, or micromamba to install it.")
-        channel = ["--override-channels", "--channel", "conda-forge"]
-        subprocess.run(
-            ["micromamba", "create", "--quiet", "--yes", "--prefix", home, *channel, CONDA_PACKAGE], check=True
-        )
-    return program
+    return from_conda_forge(CONDA_PACKAGE) / "node"
 
 
 def _version(program: str) -> tuple[int, ...]:

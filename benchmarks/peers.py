@@ -1,8 +1,11 @@
-"""A virtual environment for each peer, so that its dependencies never mix with dynwf's."""
+"""An environment for each peer, so that its dependencies never mix with dynwf's."""
 
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+from benchmarks.waiting import BenchmarkError
 
 HERE = Path(__file__).resolve().parent
 TOOLS = HERE.parent / ".tools"
@@ -18,4 +21,15 @@ def install(peer: str) -> Path:
         pip = [str(home / "bin" / "python"), "-m", "pip", "--quiet", "--disable-pip-version-check"]
         subprocess.run([*pip, "install", "--requirement", requirements], check=True)
         receipt.write_text(requirements.read_text())
+    return home / "bin"
+
+
+def from_conda_forge(package: str) -> Path:
+    """Takes `NAME=VERSION`, and returns its `bin` folder."""
+    home = TOOLS / f"benchmark-{package.replace('=', '-')}"
+    if not (home / "bin").exists():
+        if not shutil.which("micromamba"):
+            raise BenchmarkError(f"This scenario installs {package} with micromamba, which is not on the PATH.")
+        channel = ["--override-channels", "--channel", "conda-forge"]
+        subprocess.run(["micromamba", "create", "--quiet", "--yes", "--prefix", home, *channel, package], check=True)
     return home / "bin"

@@ -9,18 +9,20 @@ import re
 import shlex
 from collections.abc import Callable, Sequence
 from concurrent.futures import Executor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
 import pygit2
-from pygit2.enums import FetchPrune
+from pygit2.enums import FetchPrune, RepositoryOpenFlag
 
 from ci_service.errors import Invalid
 from ci_service.threads import in_thread
 from ci_service.workspaces.git import programs
 from ci_service.workspaces.git.addresses import Address
+from ci_service.workspaces.git.local_origin import copy_new
 from ci_service.workspaces.git.origin import Origin
 from ci_service.workspaces.git.web import open_web
 from dynwf.errors import PassingFault
@@ -113,6 +115,8 @@ class Remote:
         return self._remote().list_heads(_Anonymous(), proxy=True)
 
     def _fetch_in_process(self, refspecs: list[str]) -> None:
+        if self.origin.address.scheme == "file":
+            self._copy_new(refspecs)
         try:
             self._remote().fetch(refspecs, callbacks=_Anonymous(), prune=FetchPrune.PRUNE, proxy=True)
         except OSError:
@@ -123,6 +127,14 @@ class Remote:
                 if name.startswith(("refs/heads/", "refs/tags/")):
                     self.repo.references.delete(name)
             self._remote().fetch(refspecs, callbacks=_Anonymous(), proxy=True)
+
+    def _copy_new(self, refspecs: list[str]) -> None:
+        """The fetch then has only refs to update. It also reports whatever went wrong here."""
+        with suppress(pygit2.GitError, OSError, LookupError, ValueError):
+            origin = pygit2.Repository(self.origin.address.path, RepositoryOpenFlag.NO_SEARCH)
+            patterns = [refspec.removeprefix("+").partition(":")[0] for refspec in refspecs]
+            refs = (ref for ref in origin.references.iterator() if any(fnmatchcase(ref.name, p) for p in patterns))
+            copy_new(origin, self.repo, [ref.target for ref in refs if isinstance(ref.target, pygit2.Oid)])
 
     def _remove_leftovers(self) -> None:
         """Of a fetch that was cut off."""
