@@ -137,13 +137,13 @@ class Journal:
     async def flush(self) -> None:
         await self._commit(_nothing_more)
 
-    async def record(self, outcomes: Sequence[tuple[Step, Outcome]]) -> None:
+    def record(self, outcomes: Sequence[tuple[Step, Outcome]]) -> asyncio.Future[None]:
         if self.run.takeovers:
             self._run_columns["takeovers"], self.run = 0, self.run._replace(takeovers=0)
         for step, outcome in outcomes:
             self._apply(step, outcome.columns(self._position + 1, self.engine.clock.now()))
             self._changed[step] = None
-        await self.flush()
+        return self._commit(_nothing_more)
 
     async def record_again(self, step: Step) -> None:
         """Gives an outcome that was kept through a restart its place in the new order."""

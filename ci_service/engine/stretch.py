@@ -1,7 +1,7 @@
 """One active stretch of a run: replay the journal, then go on until the run ends or only waits.
 
-The workflow's code moves only when it is given an outcome, and outcomes are committed before they
-are given. So delivering the journal again, in order, brings fresh code to the same point.
+The workflow's code moves only when it is given an outcome, and outcomes are committed before anything
+follows from them. So delivering the journal again, in order, brings fresh code to the same point.
 """
 
 import asyncio
@@ -162,8 +162,11 @@ class Stretch:
             idle = self._is_idle()
             if schedule.finished:
                 outcomes, schedule.finished = schedule.finished, []
-                await journal.record(outcomes)
+                written = journal.record(outcomes)
                 undelivered += [step for step, _ in outcomes]
+                if not (schedule.attempts or schedule.stuck or self._signalled or journal.paused_at or self._leaving):
+                    self._deliver_all(undelivered)  # With no step executing, nothing can come of it before the commit.
+                await written
             elif self._signalled:
                 self._signalled, self._poll = False, True
                 await journal.refresh(list(schedule.waiting))
@@ -180,9 +183,7 @@ class Stretch:
                     await self.leave_for(ANYWHERE)
                 await self._wait()
             elif undelivered:
-                for step in undelivered:
-                    self._deliver(step)
-                undelivered = []
+                self._deliver_all(undelivered)
             elif not idle:
                 await self._wait()
             elif not self._end and (carried := self._replay.next_carried()):
@@ -266,6 +267,11 @@ class Stretch:
     def _deliver(self, step: Step) -> None:
         self._send(step.outcome_message())
         step.drop_value()
+
+    def _deliver_all(self, steps: list[Step]) -> None:
+        for step in steps:
+            self._deliver(step)
+        steps.clear()
 
     async def _listen(self) -> None:
         try:
