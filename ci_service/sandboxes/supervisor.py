@@ -30,6 +30,10 @@ _SYSCTLS = {"ip_unprivileged_port_start": "0", "ping_group_range": "0 0"}
 
 def main() -> None:
     control, setup = socket.socket(fileno=0), json.loads(sys.argv[2])
+    # What `nohup` or a shell's `&` made the service ignore, every command would ignore too.
+    for number in signal.valid_signals() - {signal.SIGPIPE, signal.SIGXFSZ}:
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, signal.SIG_DFL)
     try:
         namespaces.enter(json.loads(sys.argv[1]))
         namespaces.mount("devpts", f"{namespaces.ROOT}/dev/pts", "devpts", options="newinstance,ptmxmode=0666")
