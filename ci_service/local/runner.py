@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from functools import partial
-from pathlib import Path
 
 import httpx
 import sqlalchemy as sa
@@ -17,20 +16,15 @@ from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
 from ci_service.ci.triggers.tables import pulls
 from ci_service.database import Transaction
-from ci_service.dynamic import LoadContext, Runner, create_dynamic_workflow_entrypoint
+from ci_service.dynamic import LoadContext, Platform, Runner, create_dynamic_workflow_entrypoint
 from ci_service.engine.tables import ENDED, Status, runs
 from ci_service.forges.events import Build
 from ci_service.local.rules import AnyEnvironment, OwnSecrets
 from ci_service.local.snapshot import Snapshot
 from ci_service.service.ci_parts import CiParts, open_ci
-from ci_service.settings import load_settings
 from dynwf import Change, PullRequest
 
 _UNFINISHED = sa.select(runs.c.id).where(runs.c.status.in_(set(Status) - ENDED)).order_by(runs.c.id)
-# A shell may have these set for a real service.
-_NOT_A_SERVICES = dict.fromkeys(
-    ("github_token", "gitea_token", "secret_key", "old_secret_key", "public_url", "database_url", "blob_url")
-) | {"worker": True}
 
 
 class LocalRunner:
@@ -91,15 +85,11 @@ class LocalRunner:
 
 
 @asynccontextmanager
-async def open_runner(data: Path, secrets: Mapping[str, str]) -> AsyncIterator[LocalRunner]:
-    settings = load_settings(data=data).model_copy(update=_NOT_A_SERVICES)
-    no_forge, store, is_new = (
-        httpx.AsyncBaseTransport(),
-        partial(OwnSecrets, secrets),
-        not any(data.glob("work/repos/*")),
-    )
+async def open_runner(platform: Platform, secrets: Mapping[str, str]) -> AsyncIterator[LocalRunner]:
+    no_forge, store = httpx.AsyncBaseTransport(), partial(OwnSecrets, secrets)
+    is_new = not any(platform.engine.settings.data.glob("work/repos/*"))
     async with open_ci(
-        settings, None, no_forge, secret_store=store, gate=AnyEnvironment, placing=AnyLabel, with_trial=is_new
+        platform, no_forge, secret_store=store, gate=AnyEnvironment, placing=AnyLabel, with_trial=is_new
     ) as ci:
 
         async def load_runner(context: LoadContext) -> Runner:

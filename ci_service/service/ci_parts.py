@@ -34,11 +34,10 @@ from ci_service.ci.triggers.schedules import Schedules
 from ci_service.ci.triggers.starting import Triggers
 from ci_service.clock import Clock
 from ci_service.database import Database
-from ci_service.dynamic import Platform, open_platform
+from ci_service.dynamic import Platform
 from ci_service.engine.core import Engine
 from ci_service.engine.slots import FairSlots
 from ci_service.forges.forges import Forges
-from ci_service.observer import Observer
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.bubblewrap import Bubblewrap
 from ci_service.sandboxes.docker.backend import Docker
@@ -79,20 +78,18 @@ class CiParts:
 
 @asynccontextmanager
 async def open_ci(
-    settings: Settings,
-    clock: Clock | None = None,
+    platform: Platform,
     forge_transport: httpx.AsyncBaseTransport | None = None,
     *,
     secret_store: Callable[[Database, Vault, Clock], SecretStore] = SecretStore,
     gate: type[EnvironmentGate] = EnvironmentGate,
     placing: type[Placement] = Placement,
     with_trial: bool = True,
-    observer: Observer | None = None,
 ) -> AsyncIterator[CiParts]:
     """No run moves until `platform.running`."""
     async with AsyncExitStack() as stack:
-        platform = await stack.enter_async_context(open_platform(settings, clock, observer))
-        engine, database, work = platform.engine, platform.engine.database, settings.data / "work"
+        engine, settings = platform.engine, platform.engine.settings
+        database, work = engine.database, settings.data / "work"
 
         workspaces = Workspaces(work, settings.sandbox_uid, await stack.enter_async_context(open_copies(engine)))
         stack.push_async_callback(workspaces.close)

@@ -10,7 +10,7 @@ import httpx
 from ci_service.access.control import AccessControl
 from ci_service.ci.reports.badges import Badges
 from ci_service.clock import Clock
-from ci_service.dynamic import LoadContext, Runner, create_dynamic_workflow_entrypoint
+from ci_service.dynamic import LoadContext, Runner, create_dynamic_workflow_entrypoint, open_platform
 from ci_service.intake.parts import Intake
 from ci_service.operations.leftovers import remove_leftovers
 from ci_service.operations.metrics import Metrics
@@ -39,7 +39,7 @@ async def open_service(
     settings: Settings, clock: Clock | None = None, forge_transport: httpx.AsyncBaseTransport | None = None
 ) -> AsyncIterator[Service]:
     metrics = Metrics()
-    async with open_ci(settings, clock, forge_transport, observer=metrics) as ci:
+    async with open_platform(settings, clock, metrics) as platform, open_ci(platform, forge_transport) as ci:
         engine, tenants = ci.engine, Registry(ci.engine)
         hosting = Hosting(ci.platform, tenants)
         intake = Intake(engine, ci.vault, ci.repos, ci.forges, ci.identities, ci.triggers, ci.approvals)

@@ -55,14 +55,21 @@ def run(
             import uvloop
             from dotenv import dotenv_values
 
-            from ci_service.cli.local.run import Wishes, run_locally
+            from ci_service.local.platform import open_local_platform
         try:
             from_file = dotenv_values(env_file, interpolate=False, encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise Invalid(f"{env_file} cannot be read: {getattr(error, 'strerror', 'it is not UTF-8')}") from None
         secrets = {name: value or "" for name, value in from_file.items()} | dict(os.environ)
-        wishes = Wishes(event, texts, approve, events, logs, as_json)
-        raise typer.Exit(uvloop.run(run_locally(checkout.data, snapshot.result(), secrets, wishes)))
+
+        async def start() -> int:
+            async with open_local_platform(checkout.data) as platform:
+                with quick_imports():  # Only now, so that the isolates' template starts meanwhile.
+                    from ci_service.cli.local.run import Wishes, run_locally
+                wishes = Wishes(event, texts, approve, events, logs, as_json)
+                return await run_locally(platform, snapshot.result(), secrets, wishes)
+
+        raise typer.Exit(uvloop.run(start()))
 
 
 def _real(path: Path) -> Path:

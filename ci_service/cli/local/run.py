@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from ci_service.audit import Actor
@@ -17,6 +16,7 @@ from ci_service.ci.environments.approvals import Request
 from ci_service.cli.local.terminal import read_line
 from ci_service.cli.output import note, print_json
 from ci_service.cli.steps_view import StepsView
+from ci_service.dynamic import Platform
 from ci_service.engine.tables import Status, Verdict
 from ci_service.errors import Conflict
 from ci_service.local.runner import LocalRunner, open_runner
@@ -36,9 +36,9 @@ class Wishes:
     as_json: bool
 
 
-async def run_locally(data: Path, snapshot: Snapshot, secrets: Mapping[str, str], wishes: Wishes) -> int:
+async def run_locally(platform: Platform, snapshot: Snapshot, secrets: Mapping[str, str], wishes: Wishes) -> int:
     interrupted = asyncio.Event()
-    async with open_runner(data, secrets) as runner:
+    async with open_runner(platform, secrets) as runner:
 
         def interrupt() -> None:
             if interrupted.is_set():
