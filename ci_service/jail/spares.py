@@ -18,8 +18,8 @@ class Spares(Generic[T]):
         self._spares: deque[asyncio.Future[T]] = deque()
         self._stopping: set[asyncio.Task[None]] = set()
 
-    def fill(self) -> None:
-        while len(self._spares) < self._count:
+    def fill(self, *, coming_back: int = 0) -> None:
+        while len(self._spares) + coming_back < self._count:
             self._spares.append(asyncio.create_task(self._start()))
 
     def fill_soon(self) -> None:

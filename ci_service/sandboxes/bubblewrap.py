@@ -76,20 +76,27 @@ class _Command:
 class _OwnCommand(_Command):
     """One that this process started, whose supervisor says at once when it ends."""
 
-    def __init__(self, folder: Path, its: _Supervisor, spares: Spares[_Supervisor]) -> None:
+    def __init__(self, folder: Path, its: _Supervisor, spares: Spares[_Supervisor], busy: set[object]) -> None:
         super().__init__(folder)
-        self._supervisor, self._spares = its, spares
+        self._supervisor, self._spares, self._busy = its, spares, busy
+        busy.add(self)
         self._ending: dict[str, Any] | None = None
 
     async def wait(self) -> Exit:
         if self._ending is None:
             ending = self._ending = json.loads((await receive(self._supervisor.helper.control))[0] or b"{}")
-            (self._spares.give_back if ending.get("reusable") else self._spares.discard)(self._supervisor)
-            self._spares.fill()
+            self._busy.discard(self)
+            if ending.get("reusable"):
+                self._spares.give_back(self._supervisor)
+                self._spares.fill(coming_back=len(self._busy))
+            else:
+                self._spares.discard(self._supervisor)
+                self._spares.fill()
         return _exit_of(self._ending)
 
     def detach(self) -> None:
         if self._ending is None:
+            self._busy.discard(self)
             self._supervisor.helper.let_go()
 
 
@@ -112,6 +119,7 @@ class Bubblewrap:
             "filter": command_filter().hex(),
         }
         self._spares = Spares(min(_SPARES, settings.slots), self._start_supervisor, _Supervisor.stop)
+        self._busy: set[object] = set()
 
     async def warm_up(self) -> None:
         self._spares.give_back(await self._start_supervisor())
@@ -136,7 +144,7 @@ class Bubblewrap:
         except BaseException:
             self._spares.discard(its)
             raise
-        return _OwnCommand(folder, its, self._spares)
+        return _OwnCommand(folder, its, self._spares, self._busy)
 
     async def attach(self, folder: str) -> Running | None:
         command = _Command(self._work / folder)

@@ -138,7 +138,7 @@ class Workspaces:
         if repo_id not in self._repos:
             folder = self.work / f"repos/{repo_id}"
             mirror = Mirror(folder / "mirror", self._network)
-            self._repos[repo_id] = mirror, Bases(folder, mirror.path, self.owner, self._recent)
+            self._repos[repo_id] = mirror, Bases(folder, mirror.path, self.owner, self._recent, self.discard)
         return self._repos[repo_id]
 
     def relative(self, path: Path) -> str:

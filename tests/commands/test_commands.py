@@ -133,3 +133,9 @@ def test_a_program_inside_a_script_gets_its_grace(service):
     run = service.run(body, {"deploy.sh": "trap 'sleep 0.3; echo cleaned; exit' TERM; echo up; sleep 600 & wait"})
     run.until_logged("up").send("stop").output()
     assert run.log("deploy") == "up\ncleaned\n"
+
+
+def test_a_command_ignores_no_signal_that_the_service_was_made_to(start):
+    service = start(InProcess, wrapper=("sh", "-c", 'trap "" HUP INT QUIT; exec "$@"', "sh"))
+    run = service.run('return (await step.run("a", ws, ["grep", "SigIgn", "/proc/self/status"])).stdout')
+    assert int(run.output().split()[1], 16) == 0

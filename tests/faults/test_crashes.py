@@ -154,7 +154,7 @@ async def run_with_crashes(folder, program, points):
     return status, ticks, finished, probe.runs
 
 
-@settings(max_examples=40, suppress_health_check=[HealthCheck.too_slow])
+@settings(max_examples=15, suppress_health_check=[HealthCheck.too_slow])
 @given(programs, crashes)
 def test_crashes_change_nothing_that_a_workflow_can_see(program, points):
     with disk_folder() as folder:

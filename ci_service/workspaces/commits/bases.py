@@ -1,14 +1,15 @@
 """A repo's few pristine worktrees, which commands mount read-only."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections import defaultdict
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
 from ci_service.threads import in_thread
-from ci_service.workspaces.commits.worktree import RecentRepos, Worktree
+from ci_service.workspaces.commits.worktree import Difference, RecentRepos, Worktree
 from ci_service.workspaces.disk import Owner, boot_id, remove_tree
 
 _MOST_BASES = 3
@@ -22,11 +23,14 @@ class _Base:
     pins: set[object] = field(default_factory=set)
     layers: dict[str, Path] = field(default_factory=dict)
     """By commit: what turns this base into that commit."""
+    making: defaultdict[str, asyncio.Lock] = field(default_factory=lambda: defaultdict(asyncio.Lock))
 
 
 class Bases:
-    def __init__(self, folder: Path, mirror: Path, owner: Owner, recent: RecentRepos) -> None:
-        self._folder = folder
+    def __init__(
+        self, folder: Path, mirror: Path, owner: Owner, recent: RecentRepos, discard: Callable[[Path], None]
+    ) -> None:
+        self._folder, self._discard = folder, discard
         self._lock = asyncio.Lock()
         self._boot = boot_id()
         self._bases = [
@@ -39,10 +43,13 @@ class Bases:
 
     async def pin(self, sha: str, holder: object) -> list[Path]:
         """The commit's files as overlay layers, lowest first. They stay as they are until `unpin`."""
-        if (base := self._showing(sha)) is None:
+        base, change = self._showing(sha), None
+        if base is None:
             async with self._lock:
-                base = self._showing(sha) or await self._prepare(sha)
+                base, change = (base, None) if (base := self._showing(sha)) else await self._choose(sha)
         base.pins.add(holder)
+        if change:
+            await self._add_layer(base, sha, change)
         return [base.tree.root] if base.sha == sha else [base.tree.root, base.layers[sha]]
 
     def pin_again(self, lowest: list[Path], holder: object) -> None:
@@ -75,8 +82,7 @@ class Bases:
                     and not base.pins
                     and (not base.sha or _marker(base).stat().st_mtime < since)
                 ):
-                    base.sha, base.layers = None, {}
-                    await in_thread(partial(self._clear, base))
+                    self._clear(base)
                     await in_thread(partial(remove_tree, base.tree.root))
 
     async def get_ready(self, sha: str) -> None:
@@ -93,32 +99,38 @@ class Bases:
     def _showing(self, sha: str) -> _Base | None:
         return next((base for base in self._bases if base.sha and (base.sha == sha or sha in base.layers)), None)
 
-    async def _prepare(self, sha: str) -> _Base:
+    async def _choose(self, sha: str) -> tuple[_Base, Difference | None]:
+        """A base that it has brought to the commit, or else one that is in use and its difference from the commit."""
         made = [base for base in self._bases if base.sha]
         unmade = [base for base in self._bases if not (base.sha or base.pins)]
         base = next((base for base in made if not base.pins), None)
         if base is None and made:
-            base = made[-1]
-            change = await in_thread(partial(base.tree.difference, str(base.sha), sha))
+            change = await in_thread(partial(made[-1].tree.difference, str(made[-1].sha), sha))
             if len(change.written) < _LARGE_DIFFERENCE or not unmade:
-                layer = replace(base.tree, root=self._folder / f"{base.tree.root.name}-{sha}")
-                await in_thread(partial(layer.create_above, base.tree, sha, change))
-                base.layers[sha] = layer.root
-                return base
-            base = None
+                return made[-1], change
         chosen = base or unmade[0]
-        old, chosen.sha, chosen.layers = chosen.sha, None, {}
+        old = chosen.sha
+        self._clear(chosen)
         await in_thread(lambda: self._move(chosen, old, sha))
         chosen.sha = sha
-        return chosen
+        return chosen, None
+
+    async def _add_layer(self, base: _Base, sha: str, change: Difference) -> None:
+        """Those of different commits are made side by side."""
+        async with base.making[sha]:
+            if sha not in base.layers:
+                layer = replace(base.tree, root=self._folder / f"{base.tree.root.name}-{sha}", recent=RecentRepos())
+                await in_thread(partial(layer.create_above, base.tree, sha, change))
+                base.layers[sha] = layer.root
 
     def _clear(self, base: _Base) -> None:
+        base.sha, base.layers = None, {}
+        base.making.clear()
         _marker(base).unlink(missing_ok=True)
         for layer in self._folder.glob(f"{base.tree.root.name}-*"):
-            remove_tree(layer)
+            self._discard(layer)
 
     def _move(self, base: _Base, old: str | None, sha: str) -> None:
-        self._clear(base)
         if old:
             base.tree.move(sha, base.tree.difference(old, sha))
         else:

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import pygit2
 
-_FEW_OBJECTS = 500
+_FEW_OBJECTS = 200
 
 
 def copy_new(origin: pygit2.Repository, mirror: pygit2.Repository, tips: Iterable[pygit2.Oid]) -> None:
