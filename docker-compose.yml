@@ -1,4 +1,4 @@
-# `docker compose up --detach`, or with `--profile cluster`. docs/compose.md explains each privilege.
+# `docker compose up --detach`, or with `--profile cluster`. docs/installing.md explains each privilege.
 name: dynwf
 
 services:
