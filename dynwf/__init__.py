@@ -11,7 +11,6 @@ from dynwf.errors import (
     Interrupted,
     NonRetryableError,
     Rejected,
-    ReplayMismatch,
     StepFailed,
     StepTimeout,
 )
@@ -45,7 +44,6 @@ __all__ = [
     "PullRequest",
     "ReceivedEvent",
     "Rejected",
-    "ReplayMismatch",
     "Request",
     "Response",
     "Retry",

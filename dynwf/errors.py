@@ -50,10 +50,6 @@ class PassingFault(StepFailed):
     retry_after = 0.0
 
 
-class ReplayMismatch(Exception):
-    """On waking, the code took another path than the journal records."""
-
-
 def failure_class(error: BaseException) -> str:
     """The name of the nearest class on this page, which is what the journal keeps."""
     own = (cls for cls in type(error).__mro__ if cls.__module__ == __name__ and issubclass(cls, StepFailed))
