@@ -41,11 +41,11 @@ def _listen(settings: Settings) -> socket.socket:
 
 async def _serve(settings: Settings, listener: socket.socket | None, with_api: bool) -> None:
     signals: asyncio.Queue[None] = asyncio.Queue()
-    async with open_service(settings) as service:
+    async with open_service(settings, with_api=with_api) as service:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, signals.put_nowait, None)
         server = listener and Server(service, with_api=with_api)
-        if with_api and (token := service.admin_token.generated):
+        if token := service.admin_token.generated:
             print(f"The admin token is shown this once: {token}")
         banner = "dynwf" if with_api else f"dynwf worker {service.engine.lifecycle.worker}"
         print(f"{banner} is {f'listening on {_url(listener)}' if listener else 'taking work'}", flush=True)

@@ -36,7 +36,11 @@ class Service(CiParts):
 
 @asynccontextmanager
 async def open_service(
-    settings: Settings, clock: Clock | None = None, forge_transport: httpx.AsyncBaseTransport | None = None
+    settings: Settings,
+    clock: Clock | None = None,
+    forge_transport: httpx.AsyncBaseTransport | None = None,
+    *,
+    with_api: bool = True,
 ) -> AsyncIterator[Service]:
     metrics = Metrics()
     async with open_ci(settings, clock, forge_transport, observer=metrics) as ci:
@@ -59,7 +63,7 @@ async def open_service(
             (intake.run, ci.reporting.run, ci.schedules.run, partial(remove_leftovers, engine)),
         )
         async with ci.platform.running(entrypoint, intake.app.follow(), monitor.run(), *ci.upkeep(), chores=chores):
-            token = AdminToken.load(settings)
+            token = AdminToken.load(settings, can_show=with_api)
             access = AccessControl(engine.database, ci.vault, engine.clock, ci.forges, token.digest)
             yield Service(
                 **vars(ci),

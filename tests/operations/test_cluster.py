@@ -67,7 +67,8 @@ def test_another_worker_deploys_the_files_that_a_lost_one_built(cluster, postgre
 
 
 def test_a_run_goes_back_to_the_worker_that_has_its_files(cluster):
-    workers = [cluster.worker(), cluster.worker()]
+    workers = [cluster.worker(), cluster.worker(DYNWF_ADMIN_TOKEN="")]
+    assert not (workers[1].data / "admin-token.sha256").exists(), "a token that nobody was shown is kept"
     body = 'for _ in range(6):\n    await step.run("write", ws, "date +%N >> file")\n    await step.wait_for_event("go", type="go")'
     run = _project(cluster, body).push()
     for count in range(6):
