@@ -6,6 +6,7 @@ from typing import Annotated, Any, Generic, TypeVar
 from fastapi import Depends, Query, Request
 from pydantic import BaseModel, ConfigDict, StringConstraints
 
+from ci_service.engine.fields import Fields
 from ci_service.service.wiring import Service
 
 T = TypeVar("T")
@@ -24,10 +25,8 @@ async def _service(request: Request) -> Service:
 TheService = Annotated[Service, Depends(_service)]
 
 
-class Body(BaseModel):
-    """A misspelt field is refused, not ignored."""
-
-    model_config = ConfigDict(extra="forbid")
+class Body(Fields):
+    pass
 
 
 class View(BaseModel):

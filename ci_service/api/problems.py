@@ -14,6 +14,7 @@ from ci_service import errors
 
 ErrorPage = Callable[[Request, int, str], Response]
 
+_LONGEST_DETAIL = 8000
 _STATUS = {
     errors.Malformed: 400,
     errors.Unauthorized: 401,
@@ -30,6 +31,8 @@ _STATUS = {
 
 
 def problem(status: int, detail: str, headers: Mapping[str, str] | None = None, **more: object) -> JSONResponse:
+    if len(detail) > _LONGEST_DETAIL:  # It may quote what was sent, with the cause before or after that.
+        detail = f"{detail[: _LONGEST_DETAIL // 2]} … {detail[-_LONGEST_DETAIL // 2 :]}"
     text = detail.encode(errors="replace").decode()
     body = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status, "detail": text, **more}
     return JSONResponse(body, status, headers, media_type="application/problem+json")

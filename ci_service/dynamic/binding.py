@@ -8,11 +8,12 @@ from itertools import zip_longest
 from typing import Annotated, Any
 
 import sqlalchemy as sa
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
 from ci_service.database import Transaction
 from ci_service.dynamic.dispatch import wrap_params
 from ci_service.engine.bindings import Caller, exposed
+from ci_service.engine.fields import Fields
 from ci_service.engine.json_values import dump, load
 from ci_service.engine.runs import NewRun
 from ci_service.errors import Conflict
@@ -21,9 +22,7 @@ from dynwf import InstanceStatus, WorkflowInstance
 OwnId = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f]{1,200}$")]
 
 
-class NewInstance(BaseModel):
-    model_config = ConfigDict(extra="forbid")
-
+class NewInstance(Fields):
     params: Any = None
     id: OwnId | None = None
 

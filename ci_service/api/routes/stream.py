@@ -8,16 +8,22 @@ from fastapi import APIRouter, Header, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
 from ci_service.api.event_streams import EventStream
-from ci_service.api.models import TheService, content
+from ci_service.api.models import TheService
 from ci_service.api.permits import on_run
 from ci_service.engine.feed import Happening
+from ci_service.engine.tables import Entry
 from ci_service.errors import Refusal
 
 router = APIRouter(prefix="/api/v1/runs", tags=["runs"], dependencies=[on_run()])
 
 _LARGEST_ID = 2**63 - 1
+_EVENT = {
+    "type": "object",
+    "description": "Each event.",
+    "properties": {"id": {"type": "string"}, "event": {"enum": list(map(str, Entry))}, "data": {"type": "string"}},
+}
 _ANSWERS: dict[int | str, dict[str, Any]] = {
-    200: content("text/event-stream"),
+    200: {"content": {"text/event-stream": {"schema": _EVENT}}},
     204: {"description": "The run has ended, and has nothing more."},
 }
 

@@ -122,7 +122,9 @@ async def fetch(id: str, request: Request, service: TheService) -> Response:
         id, dynwf.Request(request.method, path, dict(request.query_params), headers, body)
     )
     allowed = {name: value for name, value in answer.headers.items() if name in _TENANTS_HEADERS or _is_custom(name)}
-    return Response(b"" if answer.status in (204, 304) else answer.body, answer.status, allowed | _CONFINED)
+    if answer.status in (204, 304):
+        return Response(b"", answer.status, allowed | _CONFINED)
+    return Response(answer.body, answer.status, allowed | _CONFINED, "application/octet-stream")
 
 
 # OpenAPI has no word for "any method", so the usual ones are described. The routes above take the requests.

@@ -19,9 +19,12 @@ from ci_service.errors import Conflict, Invalid, NotFound, TooLarge
 
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]{0,199}")
 _VALUE_LIMIT = 64 * 1024
+# Every command masks them all, in several encodings, which takes hundreds of times their size in memory.
+_REPO_LIMIT = 512 * 1024
 _OF_REPO = (
     sa.select(secrets).where(secrets.c.repo_id == sa.bindparam("repo")).order_by(secrets.c.name, secrets.c.environment)
 )
+_SIZE = sa.select(sa.func.sum(sa.func.length(secrets.c.value))).where(secrets.c.repo_id == sa.bindparam("repo"))
 _GIVEN = sa.select(given_secrets).where(given_secrets.c.run_id == sa.bindparam("run"))
 
 
@@ -71,6 +74,8 @@ class SecretStore:
             tx.execute(secrets.delete().filter_by(**this).where(secrets.c.environment.in_(replaced)))
             row = {"environment": environment or "", "refs": refs, "value": self._vault.seal(value, place)}
             tx.execute(secrets.insert(), {**this, **row, "updated_at": self._clock.now()})
+            if tx.execute(_SIZE, {"repo": this["repo_id"]}).scalar_one() > _REPO_LIMIT:
+                raise TooLarge(f"a repo's secrets are at most {_REPO_LIMIT} bytes together, once encrypted")
 
         await self._database.write(store)
 
