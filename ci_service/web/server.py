@@ -7,6 +7,7 @@ from typing import Any
 import uvicorn
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from ci_service.api.heads import LimitedHeads
 from ci_service.api.problems import problem
 from ci_service.service.wiring import Service
 from ci_service.web.app import create_site
@@ -19,6 +20,7 @@ class Server(uvicorn.Server):
         super().__init__(
             uvicorn.Config(
                 site if with_api else _only_health(site),
+                http=LimitedHeads,
                 lifespan="off",
                 ws="none",
                 log_config=None,
