@@ -73,7 +73,8 @@ def test_the_forges_token_does_not_go_to_a_submodule(start, web):
 
 def test_a_key_fetches_over_ssh(service, ssh):
     project = service.project(SHOW, {"file": "private text\n"})
-    add_again(project, ssh.serve(project), ssh.credentials)
+    pasted = {name: text.replace("\n", " \r\n") for name, text in ssh.credentials.items()}
+    add_again(project, ssh.serve(project), pasted)
     run = project.push()
     assert run.output().startswith("private text\n") and ssh.key.splitlines()[2] not in run.log()
 

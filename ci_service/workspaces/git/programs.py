@@ -90,7 +90,7 @@ def ssh_command(origin: Origin) -> Iterator[list[str]]:
         def in_memory(text: str) -> str:
             file = stack.enter_context(open(os.memfd_create("ssh"), "w", encoding="utf-8"))
             os.fchmod(file.fileno(), 0o600)
-            print(text.strip().replace("\r\n", "\n"), file=file, flush=True)
+            print(*map(str.strip, text.strip().splitlines()), sep="\n", file=file, flush=True)
             return f"/proc/{os.getpid()}/fd/{file.fileno()}"
 
         key, hosts = in_memory(credentials.ssh_key), in_memory(credentials.known_hosts)
