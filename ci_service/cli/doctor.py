@@ -14,6 +14,7 @@ from ci_service.dynamic.isolates import Isolates
 from ci_service.errors import SetupError
 from ci_service.jail.helper import find_program
 from ci_service.sandboxes.bubblewrap import Bubblewrap
+from ci_service.sandboxes.docker.client import Client
 from ci_service.service.trial import try_command
 from ci_service.settings import Settings
 from ci_service.workspaces.disk import Owner
@@ -34,22 +35,36 @@ async def _check_all(settings: Settings) -> bool:
         await _check("isolates", partial(_isolates, settings)),
         await _check("sandbox", partial(_sandbox, settings)),
     ]
-    if not settings.github_token:
-        typer.echo("note  DYNWF_GITHUB_TOKEN is not set, so statuses and comments go to the run's log")
+    await _check("docker", _docker, optional=True)
+    if not (settings.github_token or settings.gitea_token):
+        typer.echo("note  no forge's token is set, so without the GitHub App, reports go to the run's log")
     return all(jails)
 
 
-async def _check(name: str, check: Callable[[], Awaitable[str]]) -> bool:
+async def _check(name: str, check: Callable[[], Awaitable[str]], *, optional: bool = False) -> bool:
     try:
         typer.echo(f"{typer.style('ok', fg='green')}    {name}: {await check()}")
     except SetupError as error:
-        typer.echo(f"{typer.style('FAIL', fg='red')}  {name}: {textwrap.indent(str(error), ' ' * 6).lstrip()}")
+        verdict = "note" if optional else typer.style("FAIL", fg="red")
+        typer.echo(f"{verdict}  {name}: {textwrap.indent(str(error), ' ' * 6).lstrip()}")
         return False
     return True
 
 
 async def _program(name: str) -> str:
     return find_program(name)
+
+
+async def _docker() -> str:
+    with tempfile.TemporaryDirectory() as work:
+        client = Client(Path(work), None)
+        try:
+            version = await client.call(lambda api: api.version()["Version"])
+        except SetupError as error:
+            raise SetupError(f"{error}. Only steps with an image need it") from None
+        finally:
+            await client.close()
+    return f"engine {version} answers at {client.host}"
 
 
 async def _isolates(settings: Settings) -> str:

@@ -60,8 +60,9 @@ def test_the_migrations_build_the_tables_that_the_code_has(service):
 
 
 def test_doctor_passes_here_and_leaves_nothing(folder):
-    result = dynwf("doctor", "--data", folder / "data")
+    result = dynwf("doctor", "--data", folder / "data", DOCKER_HOST=f"unix://{folder}/none")
     assert result.returncode == 0 and "ok    sandbox" in result.stdout, result.stdout
+    assert "note  docker: no Docker engine answers" in result.stdout
     assert list(folder.iterdir()) == []
 
 
