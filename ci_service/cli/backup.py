@@ -46,7 +46,7 @@ async def _backup(settings: Settings, file: Path) -> None:
         )
     with closing(Database(settings.database)) as database:
         taken = await take_backup(settings, database, file)
-    say(f"Wrote {file}: {file.stat().st_size:,} bytes, with {taken.folders:,} layers, cache entries and artifacts.")
+    say(f"Wrote {file}: {file.stat().st_size:,} bytes. Layers, cache entries and artifacts: {taken.folders:,}.")
     where = "DYNWF_SECRET_KEY" if settings.secret_key or not (key := settings.data / "secret-key").exists() else key
     say(f"It does not hold the secret key, and cannot be restored without it. Keep a copy of {where} apart from it.")
     if taken.absent_commits:

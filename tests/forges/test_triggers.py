@@ -300,3 +300,10 @@ def test_any_schedule_is_read_or_refused(words):
         assert re.search("bad|takes|time zone|no date", str(error))
     else:
         assert cron.after(2e9) > 2e9
+
+
+def test_a_manual_run_of_an_empty_repo_says_that_it_has_no_branch(service):
+    project = service.project()
+    project.git("update-ref", "-d", "refs/heads/main")
+    answer = service.http.post(f"{project.api}/runs", json={})
+    assert answer.status_code == 422 and "has no default branch" in answer.json()["detail"]

@@ -63,6 +63,8 @@ class ManualRuns:
 
     async def _resolve(self, repo: Repo, name: str | None, inputs: dict[str, Any], actor: str) -> Change:
         origin = await self._workspaces.mirror(repo.id).advertised(self._origins.of(repo))
+        if not (name or origin.default_branch):
+            raise Invalid(f"{repo.name} has no default branch; push a commit to it, or name a branch or tag")
         name = name or f"refs/heads/{origin.default_branch}"
         spellings = (name, f"refs/heads/{name}", f"refs/tags/{name}")
         found = [ref for ref in spellings if ref in origin.refs and ref.startswith(("refs/heads/", "refs/tags/"))]

@@ -19,7 +19,7 @@ Status = Literal["queued", "running", "waiting", "paused", "complete", "errored"
 
 
 def _took(record: Record) -> str | None:
-    start, end = record.get("started_at") or record["created_at"], record["finished_at"]
+    start, end = record.get("approved_at") or record.get("started_at") or record["created_at"], record["finished_at"]
     return end and duration((datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds())
 
 
