@@ -2,8 +2,9 @@
 
 import html
 import re
-from collections.abc import Mapping, Sequence
-from typing import TypedDict, Unpack
+import textwrap
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any, TypedDict, Unpack
 
 from dynwf.bindings import Pending, invoke
 from dynwf.durations import Duration, to_seconds
@@ -12,6 +13,7 @@ from dynwf.records import CommandResult, Image, Service, Workspace
 
 Command = str | Sequence[str]
 
+_LISTS = ("secrets", "inputs", "caches", "artifacts")
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 
@@ -24,6 +26,7 @@ class CommandOptions(TypedDict, total=False):
     github_token: Mapping[str, str]
     network: bool
     grace: Duration
+    tools: Mapping[str, str]
     image: str | Image
     services: Mapping[str, Service]
     runs_on: str
@@ -37,18 +40,22 @@ class CommandOptions(TypedDict, total=False):
     copy: bool
 
 
-def check_options(options: CommandOptions) -> None:
-    for name in options.keys() - CommandOptions.__optional_keys__:
-        known = ", ".join(CommandOptions.__annotations__)
-        raise TypeError(f"unknown command option {name!r}; the options are {known}")
+def check_options(kind: str, given: Iterable[str], known: Mapping[str, object]) -> None:
+    for name in given:
+        if name not in known:
+            raise TypeError(f"unknown {kind} option {name!r}; the options are {', '.join(known)}")
 
 
 def run_in_sandbox(ws: Workspace, command: Command, **options: Unpack[CommandOptions]) -> Pending[CommandResult]:
     """Runs a list as an argv, or a string under `bash -eo pipefail`. Call it inside a step."""
-    check_options(options)
-    if "grace" in options:
-        options["grace"] = to_seconds(options["grace"])
-    return invoke("run_in_sandbox", "sandbox", "run", ws, command, options)
+    check_options("command", options, CommandOptions.__annotations__)
+    given: dict[str, Any] = {**options}
+    if "grace" in given:
+        given["grace"] = to_seconds(given["grace"])
+    given |= {name: [given[name]] for name in _LISTS if isinstance(given.get(name), str)}
+    if isinstance(command, str) and command.startswith("\n"):  # Or a here-document in it would never end.
+        command = textwrap.dedent(command[1:])
+    return invoke("run_in_sandbox", "sandbox", "run", ws, command, given)
 
 
 def read_file(ws: Workspace, path: str) -> Pending[str]:
@@ -73,7 +80,7 @@ def build_image(
 def summarise(**results: object) -> str:
     """A Markdown table of steps' results or failures, then the end of each failed command's log."""
     rows, logs = ["| step | result | time |", "| --- | --- | --- |"], []
-    for name, outcome in results.items():
+    for name, outcome in _flattened(results):
         label = as_text(name)
         result = outcome.result if isinstance(outcome, CommandFailed) else outcome
         if isinstance(result, CommandResult):
@@ -86,6 +93,16 @@ def summarise(**results: object) -> str:
         else:
             rows.append(f"| {label} | ✅ done | |")
     return "\n".join(rows + logs)
+
+
+def _flattened(results: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """A branch that is itself a `step.all` has a row for each of its own."""
+    for name, outcome in results.items():
+        inner = outcome.results if isinstance(outcome, StepFailed) else outcome
+        if isinstance(inner, dict) and any(isinstance(x, CommandResult | StepFailed) for x in inner.values()):
+            yield from _flattened(inner, f"{prefix}{name} / ")
+        else:
+            yield f"{prefix}{name}", outcome
 
 
 def as_text(text: str) -> str:

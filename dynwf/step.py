@@ -58,10 +58,7 @@ class WorkflowStep:
         """Runs `fn` and journals its result. A finished step never runs again."""
         if not callable(fn):
             raise TypeError(f"step {name!r} needs a function, not a {type(fn).__name__}; put `lambda:` in front")
-        for unknown in options.keys() - StepOptions.__optional_keys__:
-            raise TypeError(
-                f"unknown step option {unknown!r}; the options are {', '.join(StepOptions.__annotations__)}"
-            )
+        check_options("step", options, StepOptions.__annotations__)
         plan: dict[str, Any] = {"kind": "do", "timeout": self._wait(options.get("timeout", 3600))}
         if (retries := options.get("retries")) is not None:
             retry = retries if isinstance(retries, Retry) else Retry(retries)
@@ -80,14 +77,14 @@ class WorkflowStep:
 
     def run(self, name: str, ws: Workspace, command: Command, **options: Unpack[RunOptions]) -> Pending[CommandResult]:
         """A step that runs one command."""
+        check_options("command", options, RunOptions.__annotations__)
         of_step: Any = {key: value for key, value in options.items() if key in StepOptions.__optional_keys__}
         # Copied, since a loop may go on to change its list or dict before the step starts.
         of_command: Any = {key: _copy(value) for key, value in options.items() if key not in of_step}
-        check_options(of_command)
         argv = _copy(command)
         return self.do(name, lambda: run_in_sandbox(ws, argv, **of_command), **of_step)
 
-    async def all(self, **branches: Awaitable[Any]) -> dict[str, Any]:
+    async def all(self, /, **branches: Awaitable[Any]) -> dict[str, Any]:
         """Lets every branch finish. If any failed, raises `StepFailed` with all outcomes in `.results`."""
         results = dict(zip(branches, await asyncio.gather(*branches.values(), return_exceptions=True), strict=True))
         errors = {name: result for name, result in results.items() if isinstance(result, BaseException)}

@@ -99,7 +99,8 @@ async def opened(
         mount = await in_thread(lambda: _put_together(checkout, files.stack, mirror, work, folder, owner))
         limits = Limits(settings.command_memory_bytes, settings.command_processes, settings.max_log_bytes)
         env = {"DYNWF_RUN_ID": build.run_id, "DYNWF_SHA": last["sha"], "DYNWF_REF": build.ref, **last["env"], **env}
-        yield await sandbox.start(Command(argv, env, limits, last["cwd"], last["network"]), mount, streams)
+        command = Command(argv, env, limits, last["cwd"], last["network"], tools=last.get("tools", {}))
+        yield await sandbox.start(command, mount, streams)
     finally:
         await sandbox.remove(folder)
         await sandbox.close()

@@ -1,15 +1,17 @@
 """What a command sees of the machine: its programs, and none of its credentials."""
 
+import glob
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from ci_service.jail.layout import Layout
 from ci_service.sandboxes.backend import GIT_OBJECTS, HOME
 from ci_service.sandboxes.network import DNS
+from ci_service.sandboxes.tool_versions import ToolVersions
 from ci_service.settings import Settings
 
 _SYSTEM = [Path(path) for path in ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")]
@@ -25,6 +27,9 @@ _FILES = {
     "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 }
 _BESIDE_BIN = ("lib", "lib64", "libexec", "include", "pyvenv.cfg")
+_BESIDE_SHIMS = ("versions/*", "installs/*/*")  # As pyenv and rbenv have them, and asdf and mise.
+# Where `pip install --user`, `uv tool install`, `cargo install` and `go install` put programs.
+_INSTALLED_BY_STEPS = [f"{HOME}/{folder}/bin" for folder in (".local", ".cargo", "go")]
 # Tools that carry their own list of certificate authorities should trust what the machine trusts.
 _CA_BUNDLE = Path("/etc/ssl/certs/ca-certificates.crt")
 _CA_VARIABLES = ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_CA_CERTS")
@@ -34,11 +39,21 @@ _CA_VARIABLES = ("SSL_CERT_FILE", "PIP_CERT", "REQUESTS_CA_BUNDLE", "NODE_EXTRA_
 class Toolchains:
     layout: Layout
     env: dict[str, str]
+    versions: ToolVersions
 
-    def fingerprint(self) -> str:
+    def variables(self, own: Mapping[str, str], tools: Mapping[str, str]) -> dict[str, str]:
+        """All that a command with these variables and tools of its own gets."""
+        env = {**self.env, **own}
+        first = [*([] if "PATH" in own else _INSTALLED_BY_STEPS), *self._chosen(tools)]
+        return env | {"PATH": os.pathsep.join([*first, env["PATH"]])}
+
+    def _chosen(self, tools: Mapping[str, str]) -> list[str]:
+        return [str(self.versions.folder_of(program, version)) for program, version in tools.items()]
+
+    def fingerprint(self, tools: Mapping[str, str]) -> str:
         # A package manager renames files into the system's folders, which changes the folders' own times.
         watched = [Path("/etc/ld.so.cache"), Path("/var/lib/dpkg/status")]
-        for folder in map(Path, self.env["PATH"].split(os.pathsep)):
+        for folder in map(Path, [*self._chosen(tools), *self.env["PATH"].split(os.pathsep)]):
             if folder.name == "shims":
                 watched += [folder.parent / "version", *folder.parent.glob("versions/*")]
             elif folder.resolve() in (Path("/usr/bin"), Path("/usr/sbin")):
@@ -60,9 +75,13 @@ def find_toolchains(settings: Settings, work: Path) -> Toolchains:
     shown = [part for entry in path for part in _installation(entry, home)]
     env = {"PATH": os.pathsep.join(map(str, path)), "HOME": HOME, "USER": "ci", "LANG": "C.UTF-8", "CI": "true"}
     env["GIT_OPTIONAL_LOCKS"] = "0"  # Or `git status` would rewrite the index, and clash with a sibling's commit.
+    extras = [extra.absolute() for extra in settings.toolchains]
+    places = [place for extra in extras for place in ((extra.parent, glob.escape(extra.name)), (extra, "*"))]
+    places += [(entry.parent, pattern) for entry in path if entry.name == "shims" for pattern in _BESIDE_SHIMS]
     if any((entry / "rustup").exists() for entry in path):
         env["RUSTUP_HOME"] = os.environ.get("RUSTUP_HOME", str(home / ".rustup"))
         shown.append(Path(env["RUSTUP_HOME"]))
+        places.append((Path(env["RUSTUP_HOME"]), "toolchains/*"))
     if _CA_BUNDLE.exists():
         env |= dict.fromkeys(_CA_VARIABLES, str(_CA_BUNDLE))
 
@@ -70,11 +89,11 @@ def find_toolchains(settings: Settings, work: Path) -> Toolchains:
     layout.folders += ["/ci", GIT_OBJECTS, "/dev/pts", "/dev/shm", "/proc", "/tmp", "/run", "/var"]
     etc = [found for pattern in _ETC.split() for found in Path("/etc").glob(pattern)]
     narrow = [part for part in dict.fromkeys(shown) if _is_narrow(part, home, settings.data)]
-    layout.show([*_SYSTEM, *etc, *narrow, *(extra.absolute() for extra in settings.toolchains)])
+    layout.show([*_SYSTEM, *etc, *narrow, *extras])
     if not any(Path(path).is_relative_to("/var/tmp") for path in (*layout.binds, *layout.links)):
         layout.links["/var/tmp"] = "/tmp"
     layout.hide(settings.data)
-    return Toolchains(layout, env | settings.command_env)
+    return Toolchains(layout, env | settings.command_env, ToolVersions(places))
 
 
 def _is_narrow(folder: Path, home: Path, data: Path) -> bool:

@@ -37,6 +37,7 @@ class RanCommand:
     environment: str | None
     cwd: str
     image: str | None
+    tools: dict[str, str]
 
 
 @dataclass(frozen=True)

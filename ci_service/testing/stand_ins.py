@@ -96,6 +96,7 @@ class ScriptedSandbox(Commands):
                 step.environment,
                 options.cwd,
                 call.command.image,
+                options.tools,
             )
         )
         result, log = await self._play(attempt, argv if isinstance(argv, str) else shlex.join(argv))
