@@ -165,8 +165,9 @@ class Schedule:
     async def _list_conflicts(self, step: Step) -> None:
         if len(step.parents) > 1 and self._host.find_conflicts:
             step.conflicts = await self._host.find_conflicts(step)
-            for path in step.conflicts:
-                self._journal.note(step, f"parallel branches changed {path!r} differently; the last one started wins")
+            if step.conflicts:
+                paths = ", ".join(map(repr, step.conflicts[:3])) + " and more" * (len(step.conflicts) > 3)
+                self._journal.note(step, f"parallel branches changed {paths} differently; the last one started wins")
 
     def _wait(self, step: Step, seconds: float) -> None:
         now = self._journal.paused_at or self._clock.now()  # Resuming adds the length of the pause.

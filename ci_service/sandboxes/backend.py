@@ -49,6 +49,8 @@ class Command:
     image: str | None = None
     """The id of an image that the engine has."""
     services: Mapping[str, Sidecar] = field(default_factory=dict)
+    tools: Mapping[str, str] = field(default_factory=dict)
+    """Versions of the machine's programs, by name."""
 
     def __post_init__(self) -> None:
         # A NUL ends an argument, so what follows it could become an option of the sandbox.

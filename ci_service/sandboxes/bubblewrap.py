@@ -8,7 +8,7 @@ import os
 import random
 import resource
 import socket
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -119,9 +119,9 @@ class Bubblewrap:
     async def close(self) -> None:
         await self._spares.close()
 
-    def fingerprint(self) -> str:
+    def fingerprint(self, tools: Mapping[str, str]) -> str:
         """Changes when a tool that commands can use does. It blocks."""
-        return self._toolchains.fingerprint()
+        return self._toolchains.fingerprint(tools)
 
     async def start(self, command: Command, mount: Mount, streams: Sequence[int] = ()) -> Running:
         """With three `streams`, those are its input, output and errors, and nothing is spooled."""
@@ -173,7 +173,7 @@ class Bubblewrap:
         for path in self._toolchains.layout.binds:
             if path.startswith("/tmp/"):  # The command's own /tmp has just covered it.
                 options += ["--ro-bind", namespaces.ROOT + path, path]
-        for name, value in {**self._toolchains.env, **command.env}.items():
+        for name, value in self._toolchains.variables(command.env, command.tools).items():
             options += ["--setenv", name, value]
         argv = command.argv
         if isinstance(argv, str):

@@ -200,3 +200,28 @@ def test_a_cached_commands_own_caches_warm_it_and_reach_no_later_step(service):
     assert project.push().output() == ["", ""]
     project.commit(files={"lock": "b"})
     assert project.push().output() == ["a\n", ""]
+
+
+def test_a_later_step_keeps_its_downloads_and_the_folders_that_no_earlier_step_made(service):
+    body = """
+        def run(name, folders):
+            script = f"for f in {' '.join(folders)}; do mkdir -p $f; echo $(ls $f); touch $f/{name}$(cat round); done"
+            return step.run(name, ws, f"{script}; echo {name} > ~/.npm/index", caches=folders)
+
+        await run("a", ["~/.npm", "target"])
+        later, _ = await asyncio.gather(run("b", ["~/.npm", "target", "own"]), run("c", ["~/.npm"]))
+        await step.run("joined", ws, "true")
+        return later.stdout.splitlines()
+    """
+    project = service.project(body, {"round": "1"})
+    assert project.push().output() == ["a1 index", "a1", ""]
+    project.commit(files={"round": "2"})
+    run = project.push()
+    assert run.output() == ["a1 a2 b1 index", "a1 a2", "b1"] and run.step("joined")["conflicts"] == []
+    assert "has made target, so" in run.log("b") and "restored ~/.npm, own from" in run.log("b")
+
+
+def test_downloads_are_carried_into_a_runs_first_command(service):
+    body = 'return (await step.run("a", ws, "mkdir -p ~/.npm; ls ~/.npm; touch ~/.npm/x", caches=["~/.npm"])).stdout'
+    project = service.project(body)
+    assert [project.start(ref="main").output() for _ in range(2)] == ["", "x\n"]

@@ -15,6 +15,7 @@ from ci_service.errors import Invalid
 from ci_service.threads import in_thread
 from ci_service.workspaces.commits.checkout import Checkout
 from ci_service.workspaces.disk import all_paths, flush, remove_tree
+from ci_service.workspaces.layers.conflicts import DOWNLOADS
 from ci_service.workspaces.layers.copying import copy_entries
 from ci_service.workspaces.layers.files import Files, inside_ci
 from ci_service.workspaces.layers.stacks import arrange, at_the_bottom, is_touched, is_tracked
@@ -41,18 +42,18 @@ class CarriedFolders:
         step: str,
         folders: Sequence[str],
         tools: str,
+        stack: Sequence[str],
     ) -> None:
         self._store, self._workspaces, self._checkout, self._work = store, workspaces, checkout, workspaces.work
-        self._paths = sorted(map(inside_ci, folders))
-        for path in self._paths:
+        self._named = {inside_ci(folder): folder for folder in folders}
+        for path in self._named:
             if path in ("workspace", "home") or f"{path}/".startswith("workspace/.git/") or "*" in path:
                 raise Invalid("`caches` takes folders by name: no globs, no .git, and not all of the workspace or ~")
+        earlier = [layer for layer in stack if layer.startswith(f"{checkout.folder}/") and not is_tracked(layer)]
+        self._paths = [path for path in sorted(self._named) if path in DOWNLOADS or not self._has(earlier, path)]
+        self.carried = [folder for path, folder in self._named.items() if path in self._paths]
+        """Not those that an earlier step has made. Another run's files must not be mixed into them."""
         self._key = hashlib.sha256(json.dumps(["folders", step, self._paths, tools]).encode()).hexdigest()
-
-    def made_earlier(self, stack: Sequence[str]) -> bool:
-        """Whether an earlier step has one of the folders. Another run's files must not be mixed into it."""
-        layers = [layer for layer in stack if layer.startswith(f"{self._checkout.folder}/") and not is_tracked(layer)]
-        return self._in_any(layers)
 
     async def restore(self, attempt: Attempt, access: Access, stack: Sequence[str], *, stamp: bool) -> list[str]:
         """Layers that lie below all that steps have written."""
@@ -60,7 +61,7 @@ class CarriedFolders:
         if entry is None:
             return []
         stamps: list[str] | None = []
-        if stamp:
+        if stamp and not DOWNLOADS.issuperset(self._paths):
             built_from = msgspec.json.decode(entry.details, type=_BuiltFrom)
             async with self._workspaces.reading(checkout, list(filter(is_tracked, stack))) as tracked:
                 stamps = await in_thread(lambda: self._stamp(entry.name, entry.sha, built_from, tracked, stack))
@@ -76,7 +77,7 @@ class CarriedFolders:
         written = arrange([*(layer for layer in ours if not os.path.basename(layer).startswith(_STAMPS)), *layers])
 
         def snapshot() -> _BuiltFrom | None:
-            if not self._in_any(layers):
+            if not any(self._has(layers, path) for path in self._paths):
                 return None
             files, target = Files([self._work / layer for layer in written]), self._store.path(name)
             tops = [top for path in self._paths if (top := files.find(path, follow=False)) and top.path == path]
@@ -97,7 +98,7 @@ class CarriedFolders:
 
     def take_out_of(self, layer: Path) -> None:
         """A cached result must not hold the part of a folder that happened to be new. It blocks."""
-        for path in self._paths:
+        for path in self._named:
             if layer.exists() and (found := Files([layer]).find(path, follow=False)) and found.path == path:
                 (remove_tree if found.is_folder else os.unlink)(found.sources[0])
 
@@ -124,8 +125,8 @@ class CarriedFolders:
         flush([*stamps.parents[:3], *all_paths(stamps)])
         return [workspaces.relative(stamps)]
 
-    def _in_any(self, layers: Sequence[str]) -> bool:
-        return any(os.path.lexists(self._work / layer / path) for layer in layers for path in self._paths)
+    def _has(self, layers: Sequence[str], path: str) -> bool:
+        return any(os.path.lexists(self._work / layer / path) for layer in layers)
 
 
 def _rewritten(tracked: Files, written: Files) -> list[bytes]:

@@ -110,6 +110,7 @@ class CacheStore:
     def link(self, name: str, layer: str) -> str:
         """Makes the entry a layer of a run, whatever its size. It blocks."""
         path = self._workspaces.work / layer
+        path.parent.mkdir(parents=True, exist_ok=True)
         with suppress(FileExistsError):
             path.symlink_to(os.path.relpath(self.path(name), path.parent))
         flush(path.parents[:3])

@@ -101,13 +101,14 @@ class Commands:
         if not command:
             raise Invalid("the command is empty")
         await self._machine.placement.settle(attempt, self._build, options.runs_on)
-        request = Command(command, options.env, options.limits(self._machine.settings), options.cwd, options.network)
+        limits = options.limits(self._machine.settings)
+        request = Command(command, options.env, limits, options.cwd, options.network, tools=options.tools)
         covered = {"env", "cwd", "ok_codes", "secrets", "network", "services", "cache_version", "plain_copy"}
-        recipe = repr([command, options.model_dump(include=covered | {"github_token"})])
+        recipe = repr([command, options.model_dump(include=covered | {"github_token", "tools"})])
         name = attempt.lasting_name(hashlib.sha256(f"{ws.id} {options.image} {recipe}".encode()).hexdigest()[:8])
         call = _Call(attempt, name, self._files.checkout(ws), self._files.stack(attempt), options, request, recipe)
         where = {"workspace": ws.id, "sha": ws.sha, "cwd": options.cwd, "in_docker": options.image is not None}
-        attempt.step.command = {"argv": command, "env": options.env, "network": options.network, **where}
+        attempt.step.command = {"argv": command, **options.model_dump(include={"env", "network", "tools"}), **where}
         kept = attempt.next_layers()
         try:
             async with self._executions.holding(self._build.repo.id, name):
@@ -121,7 +122,7 @@ class Commands:
         if options.artifacts or options.junit:
             await self._collect(call, result)
         if not result.ok:
-            report_failure(attempt, command, options, request.limits, result, limit)
+            report_failure(attempt, command, options, limits, result, limit)
         return result
 
     async def _collect(self, call: _Call, result: CommandResult) -> None:
@@ -268,8 +269,9 @@ class Commands:
         if not call.options.caches:
             return []
         folders = await self._folders(call)
-        if folders.made_earlier(stack):
-            call.attempt.note("an earlier step has made a folder in `caches`, so none is carried over for this one")
+        if made := [folder for folder in call.options.caches if folder not in folders.carried]:
+            call.attempt.note(f"an earlier step has made {', '.join(made)}, so that is not carried over for this one")
+        if not folders.carried:
             return []
         call.carries = True
         # A cached command's inputs are fresh copies, so they are newer already.
@@ -277,14 +279,17 @@ class Commands:
             call.attempt, await self._secrets.access(), stack, stamp=call.options.inputs is None
         )
         if restored:
-            call.attempt.note(f"restored {', '.join(call.options.caches)} from the cache")
+            call.attempt.note(f"restored {', '.join(folders.carried)} from the cache")
         return restored
 
     async def _folders(self, call: _Call) -> CarriedFolders:
         tools, step = f"{await self._tools(call)} {call.options.cache_version}", call.attempt.step.name
-        return CarriedFolders(self._machine.caches, self._workspaces, call.checkout, step, call.options.caches, tools)
+        stack = call.stack if call.options.inputs is None else earlier_layers(call.options.inputs, call.stack)
+        return CarriedFolders(
+            self._machine.caches, self._workspaces, call.checkout, step, call.options.caches, tools, stack
+        )
 
     async def _tools(self, call: _Call) -> str:
         if call.command.image is None:
-            return await in_thread(self._machine.backends.subprocess.fingerprint)
+            return await in_thread(partial(self._machine.backends.subprocess.fingerprint, call.options.tools))
         return repr([call.command.image, [service.image for service in call.command.services.values()]])

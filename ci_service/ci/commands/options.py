@@ -12,6 +12,8 @@ from ci_service.sandboxes.backend import WORKSPACE, Limits
 from ci_service.settings import LABEL, MIB, Settings
 from dynwf import CommandResult, Image, Service
 
+_WORD = r"^\w[\w.+-]{0,99}$"
+
 
 class Options(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, revalidate_instances="always")
@@ -24,6 +26,7 @@ class Options(BaseModel):
     github_token: Permissions | None = None
     network: bool = True
     grace: float = Field(default=10, ge=0, le=3600)
+    tools: dict[Annotated[str, Field(pattern=_WORD)], Annotated[str, Field(pattern=_WORD)]] = Field({}, max_length=10)
     image: str | Image | None = None
     services: dict[Annotated[str, Field(pattern=r"^[a-z]([a-z0-9-]{0,61}[a-z0-9])?$")], Service] = Field(
         {}, max_length=10
@@ -50,6 +53,10 @@ class Options(BaseModel):
     def _fit_together(self) -> Self:
         if self.services and self.image is None:
             raise ValueError("`services` run beside a Docker command, so give it an `image` too")
+        if self.tools and self.image is not None:
+            raise ValueError("`tools` chooses among the machine's programs, so it cannot go with an `image`")
+        if "$PATH" in self.env.get("PATH", "").replace("{", ""):
+            raise ValueError("`env` is not expanded; begin the command with `export PATH=folder:$PATH` instead")
         if self.inputs is not None and not all(folder.startswith("~/") for folder in self.caches):
             raise ValueError("with `inputs`, `caches` must be under ~/, since they are no part of the cached result")
         if self.github_token and VARIABLE in (*self.secrets, *self.env):

@@ -9,6 +9,11 @@ from ci_service.workspaces.layers.overlay import is_opaque, same_content
 from ci_service.workspaces.layers.stacks import Stack, is_touched
 
 _MOST_CONFLICTS = 100
+# Their tools file each entry under what it holds, so those of two branches or runs can lie side by side.
+DOWNLOADS = frozenset(
+    [f"home/.cache/{tool}" for tool in ("ccache", "go-build", "pip", "uv", "yarn")]
+    + [f"home/{path}" for path in (".cargo/git", ".cargo/registry", ".local/share/pnpm/store", ".npm", "go/pkg/mod")]
+)
 
 
 def own_changes(branches: Sequence[Stack]) -> list[Stack]:
@@ -31,8 +36,9 @@ def find_conflicts(work: Path, branches: Sequence[Stack]) -> list[str]:
         for layer in layers:
             for entry in os.scandir(work / layer / prefix):
                 writers.setdefault(prefix + entry.name, {})[layer] = entry
-        for path, entries in writers.items():
-            if len(entries) < 2:
+        # The workspace comes off `pending` first, or tools' caches in the home folder would fill the list.
+        for path, entries in sorted(writers.items()):
+            if len(entries) < 2 or path in DOWNLOADS:
                 continue
             first, *others = (entries[layer] for layer in _last_writers(branches, set(entries)))
             if not all(_agree(first, other) for other in others):
