@@ -58,7 +58,7 @@ def enter(layout: dict[str, Any]) -> None:
     os.umask(0o022)
     if os.geteuid() == 0:
         call("unshare", NEW_MOUNTS)
-        _stage(layout)
+        _stage(layout, layout["uid"] if layout["work"] else 0)
         if layout["work"] and os.path.exists("/dev/net/tun"):
             os.mknod(f"{STAGE}/tun", stat.S_IFCHR | 0o600, os.stat("/dev/net/tun").st_rdev)
             os.chown(f"{STAGE}/tun", layout["uid"], layout["uid"])
@@ -70,7 +70,7 @@ def enter(layout: dict[str, Any]) -> None:
         _enter_user_namespace()
     else:
         _enter_user_namespace()
-        _stage(layout)
+        _stage(layout, 0)
 
 
 def _enter_user_namespace() -> None:
@@ -81,7 +81,7 @@ def _enter_user_namespace() -> None:
             file.write(text)
 
 
-def _stage(layout: dict[str, Any]) -> None:
+def _stage(layout: dict[str, Any], owner: int) -> None:
     mount("none", "/", flags=_RECURSIVE | _PRIVATE)
     binds = {ROOT + target: source for target, source in sorted(layout["binds"].items())}
     if layout["work"]:
@@ -102,6 +102,8 @@ def _stage(layout: dict[str, Any]) -> None:
             os.mknod(_with_parents(target))
     for name in _DEVICES:
         os.mknod(_with_parents(f"{ROOT}/dev/{name}"))
+    # Root would show as `nobody`, and virtualenv, tox and nox distrust every cache below a stranger's folder.
+    os.chown(ROOT, owner, owner)
     bind(ROOT, ROOT)
     for target, descriptor in opened.items():
         bind(f"/proc/self/fd/{descriptor}", target, writable=target == WORK)
