@@ -63,17 +63,30 @@ def from_failure(failure: Message, step: str | None = None, where: str | None = 
 
 
 def to_run_error(error: BaseException, main: str) -> Message:
-    """Why the run failed."""
+    """Why the run failed. A step that fails in a `finally` or an `except` does not hide the failure that led there."""
     error = _first(error)
+    told, before = _told(error, main), _first(error.__context__ or error)
+    if isinstance(error, errors.StepFailed) and error.step and isinstance(before, errors.StepFailed):
+        first = _told(before, main)
+        if first != told:
+            return {"message": f"{first['message']}\nand then {told['message']}", "step": first["step"]}
+    return told
+
+
+def _told(error: BaseException, main: str) -> Message:
     text, where, step = _describe(error), _place_raised(error) or f"{main}:1", None
     if isinstance(error, LoadError):
         return {"message": text}
     if isinstance(error, errors.StepFailed):
-        inner = (result.step for result in error.results.values() if isinstance(result, errors.StepFailed))
-        step = error.step or next(inner, None)
+        step = _first_step(error)
         if error.step:
             text, where = f"step {step!r} failed ({type(error).__name__}): {text}", error.where or where
     return {"message": f"{where}: {text}", "step": step}
+
+
+def _first_step(error: errors.StepFailed) -> str | None:
+    inner = (_first_step(result) for result in error.results.values() if isinstance(result, errors.StepFailed))
+    return error.step or next(filter(None, inner), None)
 
 
 def format_traceback(error: BaseException) -> str:

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.support.services import InProcess
+from tests.support.waiting import wait_for
 
 
 def test_a_result_describes_the_command(either_user):
@@ -42,7 +43,13 @@ def test_variables_and_folders(service):
         ('"true", cwd="../home"', "inside the workspace"),
         ('"true", env={"A": "x\\0--bind"}', "NUL"),
         ('"true", env={"A": 1}', "options.env.A: Input should be a valid string"),
-        ('"true", secrets="KEY"', "options.secrets: Input should be a valid list"),
+        ('"true", secrets=1', "options.secrets: Input should be a valid list"),
+        ('"true", secrets="KEY"', "KEY"),
+        ('"true", env={"PATH": "bin:${PATH}"}', "`env` is not expanded"),
+        ('"true", tools={"python": 3.10}', "options.tools.python: Input should be a valid string"),
+        ('"true", tools={"../x": "1"}', "options.tools"),
+        ('"true", tools={"node": "22"}, image="node"', "cannot go with an `image`"),
+        ('"true", timeout_minutes=1', "the options are retries, timeout, "),
         ('"true", colour=True', "unknown command option 'colour'"),
         ("[]", "the command is empty"),
         ('"x" * 200_000', "Argument list too long"),
@@ -51,6 +58,44 @@ def test_variables_and_folders(service):
 def test_bad_arguments_are_named(service, arguments, complaint):
     error = service.run(f'await step.run("a", ws, {arguments})').error()
     assert error.startswith(".dynwf/ci.py:7: ") and complaint in error
+
+
+def test_an_indented_script_may_hold_a_here_document_and_one_name_is_a_list(service):
+    script = "\n    cat > kept <<END\n      two\n    END\n    cat \\\n      kept\n    false\n"
+    run = service.run(f'await step.run("a", ws, {script!r}, artifacts="kept")')
+    assert "`cat > kept <<END; two; END; cat kept; false` exited" in run.error() and run.log("a").startswith("  two\n")
+    assert service.http.get(f"{run.api}/artifacts/kept").text == "  two\n"
+
+
+@pytest.mark.parametrize(
+    ("script", "advice"),
+    [
+        ("PATH=/nowhere sudo apt-get install thing", "cannot change the machine"),
+        ("touch /usr/thing", "cannot change the machine"),
+        ("echo a=1 >> $GITHUB_OUTPUT", "only GitHub Actions"),
+        ("echo ${{ github.sha }}", "only GitHub Actions"),
+        ("echo pyenv: python3.9: command not found; false", "tools="),
+    ],
+)
+def test_a_habit_from_elsewhere_gets_advice(service, script, advice):
+    run = service.run(f'await step.run("a", ws, {script!r})')
+    assert run.error() and advice in run.log("a")
+
+
+def test_a_join_inside_a_join_is_summarised_and_fails_in_a_step(service):
+    run = service.run("""
+        cells = lambda script: step.all(self=step.run(script, ws, script))
+        try:
+            await step.all(good=cells("true"), bad=cells("false"))
+        except StepFailed as error:
+            print(summarise(**error.results))
+            raise
+    """)
+    run.error()
+    assert "| good / self | ✅ passed" in run.log() and "| bad / self | ❌ exit code 1" in run.log()
+    wait_for(
+        lambda: any(each["state"] == "failure" and run.id in each["target_url"] for each in service.github.statuses)
+    )
 
 
 def test_a_command_has_devices_terminals_and_shared_memory(either_user):

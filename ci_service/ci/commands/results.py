@@ -8,7 +8,21 @@ from ci_service.engine.attempt import Attempt
 from ci_service.sandboxes.backend import Limits
 from dynwf import CommandFailed, CommandResult
 
-_RENAME_REFUSED = re.compile("EXDEV|cross-device link")
+_ADVICE = {
+    re.compile("EXDEV|cross-device link"): (
+        "a folder from the commit or an earlier step cannot be renamed in place; pass copy=True"
+    ),
+    re.compile("sudo: command not found|Read-only file system|externally-managed-environment|mkdir '/usr/"): (
+        "a command cannot change the machine: install into a virtual environment, the workspace or ~/.local, "
+        "or pass image="
+    ),
+    re.compile("(?:py|rb|nod)env: .*(?:command not found|is not installed)"): (
+        'to choose among the versions that the machine has, pass for example tools={"python": "3.12"}'
+    ),
+    re.compile(r"\$\{?GITHUB_\w+\}?: ambiguous redirect|\$\{\{.*bad substitution"): (
+        "only GitHub Actions has that; pass values in with env=, and read them from the result's `stdout`"
+    ),
+}
 # Without control groups a limit is only a refused call, which each program reports in its own words.
 _REFUSALS = {
     "memory": re.compile("Cannot allocate memory|MemoryError|[Oo]ut of memory|memory allocation of|memory exhausted"),
@@ -26,7 +40,8 @@ def report_failure(
     result: CommandResult,
     limit: str | None,
 ) -> None:
-    text = " ".join((command if isinstance(command, str) else shlex.join(command)).split())
+    lines = (command.replace("\\\n", " ") if isinstance(command, str) else shlex.join(command)).splitlines()
+    text = "; ".join(" ".join(line.split()) for line in lines if line.strip())
     message = f"`{text if len(text) <= 80 else text[:79] + '…'}` exited with code {result.exit_code}"
     setting = "its `memory` option" if limits.memory_was_asked_for else "DYNWF_COMMAND_MEMORY_BYTES"
     named = {
@@ -37,8 +52,9 @@ def report_failure(
         message += f", having reached {named[limit]}"
     elif likely := next((name for name, refusal in _REFUSALS.items() if refusal.search(result.tail)), None):
         message += f", perhaps at {named[likely]}"
-    if _RENAME_REFUSED.search(result.tail):
-        attempt.note("a folder from the commit or an earlier step cannot be renamed in place; pass copy=True")
+    for symptom, advice in _ADVICE.items():
+        if symptom.search(result.tail):
+            attempt.note(advice)
     if options.check:
         raise CommandFailed(message, result)
     attempt.note(f"{message}, an allowed failure")
