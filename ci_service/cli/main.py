@@ -112,7 +112,9 @@ def demo() -> None:
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(help="The top of the repo.")] = Path(),
-    language: Annotated[str | None, typer.Option(help="python, node, rust or go.", show_default="detected")] = None,
+    language: Annotated[
+        str | None, typer.Option(help="python, node, rust, go or cmake.", show_default="detected")
+    ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the pipeline if there is one.")] = False,
 ) -> None:
     """Write a first pipeline, .dynwf/ci.py, for a Python, Node, Rust or Go project."""

@@ -1,5 +1,6 @@
 """`dynwf init`, and the types that its pipelines and ours rely on."""
 
+import ast
 import json
 import subprocess
 import sys
@@ -8,16 +9,20 @@ import pytest
 from typer.testing import CliRunner
 
 from ci_service.cli.main import app
+from ci_service.local.mistakes import find_mistakes
 from tests.interfaces.test_docs import ROOT, blocks
+from tests.support.services import DYNWF
 
 LOCK = json.dumps({"name": "app", "lockfileVersion": 3, "packages": {"": {"name": "app"}}})
-SCRIPTS = json.dumps({"name": "app", "scripts": {"test": "node test.js", "type-check": "true", "deploy": "false"}})
+SCRIPTS = json.dumps(
+    {"name": "app", "scripts": {"test": "node test.js", "type-check": "true", "fmt:check": "true", "deploy": "false"}}
+)
 PYPROJECT = '[project]\nname = "app"\ndependencies = ["six>=1"]\n[dependency-groups]\ndev = ["ruff", "pytest"]\n'
 CRATE = '[package]\nname = "app"\nversion = "0.1.0"\nedition = "2021"\n'
 PROJECTS = {
     "npm": (
         {"package.json": SCRIPTS, "package-lock.json": LOCK, "test.js": ""},
-        ['"npm ci", inputs=["package.json", "package-lock.json"]', "type_check="],
+        ['"npm ci", inputs=["package.json", "package-lock.json"]', "type_check=", "fmt_check="],
     ),
     "pnpm": ({"package.json": SCRIPTS, "pnpm-lock.yaml": ""}, ["pnpm install --frozen-lockfile", "pnpm run test"]),
     "yarn": ({"package.json": SCRIPTS, "yarn.lock": "__metadata:"}, ["yarn install --immutable"]),
@@ -32,6 +37,7 @@ PROJECTS = {
     ),
     "uv": ({"pyproject.toml": PYPROJECT, "uv.lock": ""}, ["uv sync --frozen", "ruff check"]),
     "rust": ({"Cargo.toml": CRATE, "src/lib.rs": ""}, ['"cargo test", caches=']),
+    "cmake": ({"CMakeLists.txt": "project(app C)\ninclude(CTest)\n"}, ['caches=["_build"]', "ctest --test-dir"]),
     "go": ({"go.mod": "module app\n", "go.sum": ""}, ["go mod download", "go vet ./..."]),
 }
 
@@ -47,8 +53,19 @@ def init(folder, files, *arguments):
 def test_it_uses_what_the_project_has(folder, name):
     files, expected = PROJECTS[name]
     assert init(folder, files).exit_code == 0
-    source = (folder / ".dynwf/ci.py").read_text()
+    source = ast.unparse(ast.parse((folder / ".dynwf/ci.py").read_text())).replace("'", '"')
     assert [text for text in expected if text not in source] == [] and "deploy" not in source
+
+
+@pytest.mark.parametrize("setting", ["", "line-length = 79", "line-length = 140"])
+@pytest.mark.parametrize("lock", ["uv.lock", "requirements-testing.txt"])
+def test_the_projects_own_linter_and_formatter_accept_it(folder, setting, lock):
+    config = f'{PYPROJECT}tests = ["mypy"]\ntyping = []\n[tool.ruff]\n{setting}\nlint.select = ["E", "F", "I", "W"]\n'
+    init(folder, {"pyproject.toml": config, lock: "", "tests/test_a.py": "", "CMakeLists.txt": ""})
+    (folder / "pyproject.toml").write_text(config)
+    for verb in (["check"], ["format", "--diff"]):
+        subprocess.run([DYNWF.with_name("ruff"), *verb, "--no-cache", ".dynwf/ci.py"], cwd=folder, check=True)
+    assert not find_mistakes("ci.py", (folder / ".dynwf/ci.py").read_bytes())
 
 
 def test_its_pipeline_passes_and_then_hits_the_cache(service):

@@ -1,4 +1,4 @@
-"""Rust and Go, whose own tools decide what to build again."""
+"""Rust, Go and CMake, whose own tools decide what to build again."""
 
 import re
 
@@ -32,3 +32,11 @@ def go(project: Project) -> Plan:
         install.append(Step("install", "go mod download", {"inputs": ["go.mod", "go.sum"]}))
     checks = [Step(name, f"go {name} ./...", {"caches": caches}) for name in ("vet", "test")]
     return Plan("Go", install, checks)
+
+
+def cmake(project: Project) -> Plan:
+    # Not `build`, which some projects commit.
+    build = Step("build", 'cmake -S . -B _build && cmake --build _build --parallel "$(nproc)"', {"caches": ["_build"]})
+    has_tests = re.search(r"(?im)^\s*(enable_testing\s*\(|include\s*\(\s*CTest\b)", project.text("CMakeLists.txt"))
+    test = "ctest --test-dir _build --output-on-failure --output-junit junit.xml"
+    return Plan("CMake", [build], [Step("test", test, {"junit": "_build/junit.xml"})] if has_tests else [])

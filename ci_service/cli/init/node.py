@@ -9,7 +9,7 @@ _LOCKS = {"pnpm-lock.yaml": "pnpm", "yarn.lock": "yarn", "package-lock.json": "n
 _SETTINGS = (".npmrc", ".yarnrc", ".yarnrc.yml", ".yarn/releases/*", ".yarn/plugins/**/*", ".yarn/patches/*")
 _PNPM_SETTINGS = ("pnpm-workspace.yaml", ".pnpmfile.cjs", "patches/*")
 _CACHES = {"npm": "~/.npm", "pnpm": "~/.local/share/pnpm/store", "yarn": "~/.cache/yarn"}
-_CHECKS = ("lint", "typecheck", "type-check", "check", "test")
+_CHECKS = ("lint", "fmt:check", "format:check", "types", "typecheck", "type-check", "check", "test")
 _HOOKS = {"preinstall", "install", "postinstall", "prepare"}
 _DEPENDENCIES = ("dependencies", "devDependencies", "optionalDependencies")
 

@@ -26,6 +26,8 @@ class Plan:
     """They run in turn."""
     checks: list[Step]
     """They run at once, after the set-up."""
+    width: int = 120
+    """Of the pipeline's lines. A Python project's linter reads them too."""
 
 
 class Project:

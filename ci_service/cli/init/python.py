@@ -13,6 +13,8 @@ LISTS = (
 )
 _INCLUDE = re.compile(r"^(?:-r|-c|--requirement|--constraint)[ =]*(\S+)", re.MULTILINE)
 _LOCAL = re.compile(r"^(?:-e|--editable)?[ =]*(?:\.|file:|[\w-]+/)|@ *file:", re.MULTILINE)
+_STYLE_FILES = ("pyproject.toml", "ruff.toml", ".ruff.toml", ".flake8", "setup.cfg", "tox.ini")
+_WIDTH = re.compile(r"^(?:max[-_])?line[-_]length *= *(\d{2,3})\b", re.MULTILINE)
 _PIP, _PIP_CACHE = ".venv/bin/pip install", {"caches": ["~/.cache/pip"]}
 
 
@@ -26,7 +28,7 @@ def plan(project: Project) -> Plan:
     if project.present("uv.lock") or ("uv" in tools and not project.present(*LISTS)):
         flags = "".join([*(f" --extra {x}" for x in used_extras), *(f" --group {x}" for x in used_groups)])
         needs += own + tools.table("uv").texts("dev-dependencies")
-        return Plan("Python with uv", _with_uv(project, tools.table("uv"), flags), _checks(project, tools, needs))
+        return _plan("uv", _with_uv(project, tools.table("uv"), flags), project, tools, needs)
     lists = _with_included(project, project.present(*LISTS))
     needs += [line for name in lists for line in project.text(name).splitlines()]
     setup = [_with_pip(project, lists, used_groups, needs)]
@@ -34,7 +36,14 @@ def plan(project: Project) -> Plan:
         target = shlex.quote(f".[{','.join(used_extras)}]" if used_extras else ".")
         setup.append(Step("build", f"{_PIP} --editable {target}", _PIP_CACHE))
         needs += own
-    return Plan("Python with pip", setup, _checks(project, tools, needs))
+    return _plan("pip", setup, project, tools, needs)
+
+
+def _plan(installer: str, setup: list[Step], project: Project, tools: Table, needs: list[str]) -> Plan:
+    names = {found[0].lower() for need in needs if (found := re.match(r"[\w.-]+", need.strip()))}
+    widths = [int(width) for name in _STYLE_FILES for width in _WIDTH.findall(project.text(name))]
+    usual = 79 if "flake8" in names or project.present(".flake8") else 88
+    return Plan(f"Python with {installer}", setup, _checks(project, tools, names), min(widths, default=usual))
 
 
 def _with_uv(project: Project, uv: Table, flags: str) -> list[Step]:
@@ -79,13 +88,12 @@ def _group(groups: Table, name: str, seen: set[str]) -> list[str]:
     return needs
 
 
-def _checks(project: Project, tools: Table, needs: list[str]) -> list[Step]:
-    names = {found[0].lower() for need in needs if (found := re.match(r"[\w.-]+", need.strip()))}
+def _checks(project: Project, tools: Table, names: set[str]) -> list[Step]:
     checks = []
     if "ruff" in names:
-        checks.append(Step("lint", ".venv/bin/ruff check"))
+        checks.append(Step("lint", ".venv/bin/ruff check --extend-exclude .dynwf"))
     elif "flake8" in names:
-        checks.append(Step("lint", ".venv/bin/flake8 --extend-exclude .venv"))
+        checks.append(Step("lint", ".venv/bin/flake8 --extend-exclude .venv,.dynwf"))
     if "mypy" in names:
         has_targets = {"files", "packages", "modules"} & tools.table("mypy").keys()
         checks.append(Step("types", ".venv/bin/mypy" + ("" if has_targets else " ."), {"caches": [".mypy_cache"]}))

@@ -13,6 +13,7 @@ _LANGUAGES: dict[str, tuple[Sequence[str], Callable[[Project], Plan]]] = {
     "node": (("package.json",), node.plan),
     "rust": (("Cargo.toml",), compiled.rust),
     "go": (("go.mod",), compiled.go),
+    "cmake": (("CMakeLists.txt",), compiled.cmake),
 }
 
 
@@ -34,6 +35,8 @@ def write_pipeline(folder: Path, language: str | None, *, force: bool) -> str:
         raise Invalid(f"cannot write {path}: {error.strerror}") from None
     steps = ", ".join(step.name for step in plan.setup + plan.checks)
     advice = "" if plan.checks else "\nFound no tests or linters, so add a step for yours."
+    if project.present(".github/workflows/*.y*ml"):
+        advice += "\nIt is not made from .github/workflows. To port those, see GitHub Actions in dynwf's manual."
     return f"Wrote {path} for {plan.kind}: {steps}.{advice}\nTry it with `dynwf run`."
 
 
@@ -45,6 +48,7 @@ def _choose(project: Project, language: str | None) -> str:
     if not found:
         files = ", ".join(file for name in wanted for file in _LANGUAGES[name][0][:3])
         raise Invalid(f"found no project in {project.folder}: it has none of {files}")
+    found = [name for name in found if name != "cmake"] or found  # Beside another, it builds an extension for that.
     if len(found) > 1:
         raise Invalid(f"this project has {' and '.join(found)}; choose one with --language")
     return found[0]

@@ -17,7 +17,7 @@ from ci_service.ci.environments.approvals import Request
 from ci_service.cli.local.terminal import read_line
 from ci_service.cli.output import note, print_json
 from ci_service.cli.steps_view import StepsView
-from ci_service.engine.tables import Status, Verdict
+from ci_service.engine.tables import ENDED, Status, Verdict
 from ci_service.errors import Conflict
 from ci_service.local.runner import LocalRunner, open_runner
 from ci_service.local.snapshot import Snapshot
@@ -76,7 +76,7 @@ async def _show(runner: LocalRunner, run_id: str, view: StepsView, shown_waiting
             data = json.loads(happening.json)
             if wishes.as_json:
                 print_json({"event": happening.kind, **data})
-            else:
+            elif view.status not in ENDED:  # After that, the log only has the status that no forge was sent.
                 view.show(happening.kind, data)
             if happening.kind == "step" and data["status"] == Status.WAITING:
                 shown_waiting[data["name"]].set()
