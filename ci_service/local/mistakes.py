@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -20,6 +21,10 @@ _OPTIONS = {
 }
 _EFFECTS = ("run_in_sandbox", "read_file", "build_image")
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
+_OF_ACTIONS = re.compile(
+    r"\$\{\{ *(?:github|matrix|secrets|inputs|needs|steps|env|vars|runner)\.[^}]*\}\}"
+    r"|\$\{?GITHUB_(?:OUTPUT|ENV|PATH|STEP_SUMMARY)\b\}?"
+)
 _FATAL = (messages.UndefinedName, messages.UndefinedLocal)
 
 
@@ -91,6 +96,8 @@ def _in_call(call: ast.Call) -> Iterator[tuple[int, str]]:
     for key, value in keywords.items():
         if key and name in _OPTIONS and key not in (*own, *_OPTIONS[name]):
             yield value.lineno, f"{name}() has no option {key!r}; it has {', '.join(_OPTIONS[name])}"
+    if name in ("step.run", "run_in_sandbox"):
+        yield from _left_from_actions(call)
     lengths = [keywords.get(key) for key in ("timeout", "grace", "duration")]
     for length in (*lengths, *(call.args[1:2] if name == "step.sleep" else ())):
         if isinstance(length, ast.Constant) and isinstance(length.value, str):
@@ -98,6 +105,15 @@ def _in_call(call: ast.Call) -> Iterator[tuple[int, str]]:
                 to_seconds(length.value)
             except ValueError as error:
                 yield length.lineno, str(error)
+
+
+def _left_from_actions(call: ast.Call) -> Iterator[tuple[int, str]]:
+    texts = [node for node in ast.walk(call) if isinstance(node, ast.Constant) and isinstance(node.value, str)]
+    given = {text.value for text in texts}  # As a key of `env`, for one.
+    for text in texts:
+        for word in _OF_ACTIONS.findall(str(text.value)):
+            if word.strip("${}") not in given:
+                yield text.lineno, f"only GitHub Actions has {word}"
 
 
 def _outside_steps(function: ast.AST) -> Iterator[tuple[int, str]]:

@@ -71,6 +71,7 @@ def test_it_runs_the_working_tree_keeps_its_caches_and_changes_nothing(folder):
     before = laptop.contents()
     first = laptop.dynwf("run", "--event", "pull_request", at=".dynwf")
     assert ".dynwf .git .gitignore .gitmodules edited installed library lock untracked newinner\n" in first
+    assert first.endswith("The run is complete.\n")
     assert "| v1-1-g" in first and "pull_request None [True, False]" in first and "\x1b" not in first
     events = list(map(json.loads, laptop.dynwf("run", "--event", "pull_request", "--json").splitlines()))
     assert (
@@ -179,6 +180,8 @@ def test_check_reports_mistakes_by_line(folder):
         ('step.sleep("a", 1)', "never awaited"),
         ('await step.do("a", self.env.storage.get("k"))', "outside a step"),
         ("await asyncio.sleep(5)", "use step.sleep"),
+        ('await step.run("a", 1, "echo a=1 >> $GITHUB_OUTPUT")', "only GitHub Actions has $GITHUB_OUTPUT"),
+        ('await step.run("a", 1, "make", env={"A": "${{ matrix.os }}"})', "has ${{ matrix.os }}"),
         ("return chnage", "undefined name 'chnage'"),
     ],
 )
