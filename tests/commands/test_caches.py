@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.services import DYNWF
 from tests.support.waiting import wait_for
 
 INSTALL = """
@@ -225,3 +226,30 @@ def test_downloads_are_carried_into_a_runs_first_command(service):
     body = 'return (await step.run("a", ws, "mkdir -p ~/.npm; ls ~/.npm; touch ~/.npm/x", caches=["~/.npm"])).stdout'
     project = service.project(body)
     assert [project.start(ref="main").output() for _ in range(2)] == ["", "x\n"]
+
+
+BACKEND = """
+import zipfile
+def build_wheel(folder, *settings):
+    with zipfile.ZipFile(f"{folder}/app-1-py3-none-any.whl", "w") as wheel:
+        wheel.write("app.txt")
+        wheel.writestr("app-1.dist-info/METADATA", "Metadata-Version: 2.1\\nName: app\\nVersion: 1\\n")
+        wheel.writestr("app-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
+        wheel.writestr("app-1.dist-info/RECORD", "")
+    return "app-1-py3-none-any.whl"
+"""
+
+
+def test_uv_never_installs_an_earlier_commits_build_of_the_project(service):
+    config = (
+        '[project]\nname="app"\nversion="1"\n[build-system]\nrequires=[]\nbuild-backend="backend"\nbackend-path=["."]'
+    )
+    script = f"{DYNWF.with_name('uv')} sync --no-editable --offline; cat .venv/lib/*/site-packages/app.txt"
+    project = service.project(
+        f'return (await step.run("a", ws, {script!r}, caches=["~/.cache/uv"])).stdout',
+        {"pyproject.toml": config, "backend.py": BACKEND, "app.txt": "old"},
+    )
+    assert project.push().output() == "old"
+    project.commit(files={"app.txt": "new"})
+    run = project.push()
+    assert run.output() == "new" and "restored ~/.cache/uv" in run.log("a")

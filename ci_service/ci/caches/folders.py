@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
@@ -23,6 +24,8 @@ from ci_service.workspaces.store import Workspaces
 from ci_service.workspaces.views import View
 
 _STAMPS = "stamps"
+# uv builds a local project again only if pyproject.toml's inode has changed, which here outlasts many commits.
+_BUILT_FROM_THE_CHECKOUT = re.compile(r"(?:^|/)sdists-v\d+/(?:path|editable)/")
 
 
 class _BuiltFrom(msgspec.Struct):
@@ -84,7 +87,8 @@ class CarriedFolders:
             if not target.exists():
                 draft = target.with_name(f"draft{secrets.token_hex(6)}")
                 self._workspaces.owner.make_folder(draft)
-                copy_entries((entry for top in tops for entry in top.walk()), draft, self._workspaces.owner, "link")
+                kept = (each for top in tops for each in top.walk() if not _BUILT_FROM_THE_CHECKOUT.search(each.path))
+                copy_entries(kept, draft, self._workspaces.owner, "link")
                 flush(all_paths(draft))
                 flush([draft.rename(target).parent])
             tracked = Files([self._work / layer for layer in view.below if layer not in ours])
