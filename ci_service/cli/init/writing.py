@@ -36,7 +36,7 @@ def write_pipeline(folder: Path, language: str | None, *, force: bool) -> str:
     steps = ", ".join(step.name for step in plan.setup + plan.checks)
     advice = "" if plan.checks else "\nFound no tests or linters, so add a step for yours."
     if project.present(".github/workflows/*.y*ml"):
-        advice += "\nIt is not made from .github/workflows. To port those, see GitHub Actions in dynwf's manual."
+        advice += "\nIt is not made from .github/workflows. To port those, see dynwf's docs/github-actions.md."
     return f"Wrote {path} for {plan.kind}: {steps}.{advice}\nTry it with `dynwf run`."
 
 
