@@ -28,9 +28,11 @@ def blocks(page, language):
 
 
 PIPELINES = [code for page in PAGES for code in blocks(page, "python") if "class CIPipeline" in code]
+# Each recipe needs a project of its own, and has a test of its own.
+FOR_ANY_PROJECT = [code for code in PIPELINES if code not in blocks("recipes.md", "python")]
 
 
-@pytest.mark.parametrize("source", PIPELINES, ids=range(len(PIPELINES)))
+@pytest.mark.parametrize("source", FOR_ANY_PROJECT, ids=range(len(FOR_ANY_PROJECT)))
 def test_an_example_pipeline_passes(service, source):
     run = service.project(files={".dynwf/ci.py": source, "Makefile": MAKEFILE}).pull_request()
     run.output()
