@@ -159,6 +159,7 @@ def upgrade() -> None:
         sa.Column("worker", _TEXT, nullable=True),
         sa.Column("takeovers", sa.Integer(), nullable=False),
         sa.Column("printed", sa.Integer(), nullable=False),
+        sa.Column("printed_bytes", sa.Integer(), nullable=False),
         sa.Column("failed_step", _TEXT, nullable=True),
         sa.Column("error", _TEXT, nullable=True),
         sa.Column("output", _TEXT, nullable=True),
@@ -196,8 +197,17 @@ def upgrade() -> None:
         sa.Column("scope", _TEXT, nullable=False),
         sa.Column("space", _TEXT, nullable=False),
         sa.Column("key", _TEXT, nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
         sa.Column("value", _TEXT, nullable=False),
         sa.PrimaryKeyConstraint("scope", "space", "key"),
+    )
+    op.create_table(
+        "storage_spaces",
+        sa.Column("scope", _TEXT, nullable=False),
+        sa.Column("space", _TEXT, nullable=False),
+        sa.Column("size", sa.Integer(), nullable=False),
+        sa.Column("abandoned_at", sa.Float(), nullable=True),
+        sa.PrimaryKeyConstraint("scope", "space"),
     )
     op.create_table(
         "store_owner",
@@ -564,6 +574,7 @@ def upgrade() -> None:
         sa.Column("command", sa.JSON(), nullable=True),
         sa.Column("failure", _TEXT, nullable=True),
         sa.Column("value", _TEXT, nullable=True),
+        sa.Column("beside", sa.Integer(), nullable=True),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("run_id", "number"),
     )
