@@ -2,6 +2,7 @@
 
 import math
 import re
+import sys
 from datetime import timedelta
 
 Duration = timedelta | float | str
@@ -29,11 +30,13 @@ def to_seconds(duration: Duration) -> float:
     elif isinstance(duration, str):
         seconds = _parse(duration)
     elif isinstance(duration, int | float) and not isinstance(duration, bool):
+        if isinstance(duration, int) and abs(duration) > sys.float_info.max:
+            raise ValueError("a duration must be finite")
         seconds = float(duration)
     else:
         raise TypeError(f"a duration is a timedelta, a number of seconds or text, not {type(duration).__name__}")
     if not math.isfinite(seconds) or seconds < 0:
-        raise ValueError(f"a duration must be finite and not negative, got {duration!r}")
+        raise ValueError(f"a duration must be finite and not negative, got {duration!r:.200}")
     return seconds
 
 
@@ -42,11 +45,13 @@ def _parse(text: str) -> float:
     while term := _TERM.match(lowered, position):
         if term[2] not in _UNITS:
             raise ValueError(
-                f"unknown unit {term[2]!r} in the duration {text!r}; "
+                f"unknown unit {term[2]!r:.50} in the duration {text!r:.200}; "
                 "use ms, seconds, minutes, hours, days, weeks, months or years"
             )
         seconds += float(term[1]) * _UNITS[term[2]]
         position = term.end()
     if position == 0 or position < len(lowered):
-        raise ValueError(f"cannot read the duration {text!r}; write numbers with units, like '90 seconds' or '1h30m'")
+        raise ValueError(
+            f"cannot read the duration {text!r:.200}; write numbers with units, like '90 seconds' or '1h30m'"
+        )
     return seconds

@@ -4,8 +4,8 @@ import re
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-_BRACES = re.compile(r"\{([^{}]*,[^{}]*)\}")
-_MOST_ALTERNATIVES = 100
+_BRACES = re.compile(r"\{([^{},]*,[^{}]*)\}")
+_MOST_ALTERNATIVES, _LONGEST = 100, 1000
 
 
 def matches(name: str, pattern: str) -> bool:
@@ -16,6 +16,8 @@ def matches(name: str, pattern: str) -> bool:
 @lru_cache(256)
 def alternatives(pattern: str) -> list[list[str]]:
     """Each spelling of its `{a,b}`, in parts. `**.js` reaches into folders too."""
+    if len(pattern) > _LONGEST:
+        raise ValueError(f"the glob {pattern!r:.80} is over {_LONGEST} characters")
     pending, spelled = [pattern], []
     while pending:
         if braces := _BRACES.search(text := pending.pop()):

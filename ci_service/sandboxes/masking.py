@@ -4,16 +4,17 @@ import base64
 import bisect
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from urllib.parse import quote, quote_plus
 
-from ahocorasick_rs import BytesAhoCorasick, Implementation
+from ahocorasick_rs import BytesAhoCorasick, Implementation, MatchKind
 
 MASK = b"***"
 
 # Shorter pieces of a secret, such as a line with one brace, would blot out unrelated text.
 _SHORTEST_PIECE = 6
 _LINE_WORTH_MASKING = re.compile(r"(?:\W*\w){4}")
+_HEAD, _DEEPEST_NESTING = 16, 16
 
 
 def _forms(secret: str) -> Iterator[bytes]:
@@ -37,29 +38,43 @@ def _base64_forms(data: bytes) -> Iterator[bytes]:
             yield b"\n".join(whole[start : start + width] for start in range(0, len(whole), width))
 
 
+def _nesting(forms: list[bytes]) -> int:
+    """How many of these, which are sorted, can match at one place."""
+    chain, deepest = list[bytes](), 0
+    for form in forms:
+        while chain and not form.startswith(chain[-1]):
+            chain.pop()
+        chain.append(form)
+        deepest = max(deepest, len(chain))
+    return deepest
+
+
+def _searcher(forms: Collection[bytes], kind: MatchKind = MatchKind.Standard) -> BytesAhoCorasick | None:
+    # The default takes minutes to build for a long secret that repeats itself.
+    return BytesAhoCorasick(list(forms), kind, Implementation.ContiguousNFA) if forms else None
+
+
 class Secrets:
     def __init__(self, secrets: Iterable[str]) -> None:
         self._forms = sorted({form for secret in secrets for form in _forms(secret) if form.strip()})
-        # The default takes minutes to build for a long secret that repeats itself.
-        self._search = (
-            BytesAhoCorasick(self._forms, implementation=Implementation.ContiguousNFA) if self._forms else None
-        )
+        # Past that, the matches would not fit in memory. Of two that overlap, the second's end may then show.
+        self._overlapping = _nesting(self._forms) <= _DEEPEST_NESTING
+        self._search = _searcher(self._forms, MatchKind.Standard if self._overlapping else MatchKind.LeftmostLongest)
+        self._heads = _searcher({form[:_HEAD] for form in self._forms if len(form) > _HEAD})
         self.longest = max(map(len, self._forms), default=0)
-        self._openings = re.compile(b"|".join({re.escape(form[:1]) for form in self._forms}))
 
     def find(self, data: bytes) -> list[tuple[int, int]]:
-        matches = self._search.find_matches_as_indexes(data, overlapping=True) if self._search else []
+        matches = self._search.find_matches_as_indexes(data, overlapping=self._overlapping) if self._search else []
         return sorted((start, end) for _, start, end in matches)
 
     def undecided_from(self, data: bytes) -> int:
         """Where the data ends in the beginning of a secret; else its length."""
-        position = max(len(data) - self.longest + 1, 0)
-        while self._forms and (candidate := self._openings.search(data, position)):
-            rest = data[candidate.start() :]
-            after = bisect.bisect_right(self._forms, rest)
+        end = data[max(len(data) - self.longest + 1, 0) :]
+        heads = self._heads.find_matches_as_indexes(end, overlapping=True) if self._heads else []
+        for start in (*(start for _, start, _ in heads), *range(len(end))[-_HEAD:]):
+            after = bisect.bisect_right(self._forms, rest := end[start:])
             if after < len(self._forms) and self._forms[after].startswith(rest):
-                return candidate.start()
-            position = candidate.start() + 1
+                return len(data) - len(rest)
         return len(data)
 
 

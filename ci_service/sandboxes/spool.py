@@ -70,6 +70,9 @@ class SpoolReader:
                 data, at = self._rest + data, 0
                 while at + _HEADER.size <= len(data):
                     kind, size = _HEADER.unpack_from(data, at)
+                    if kind not in (STDOUT, STDERR, GAP):  # The file is damaged, and no later frame can be found.
+                        self._offset, self._rest = self._offset - len(data) + at, b""
+                        return
                     if (end := at + _HEADER.size + size) > len(data):
                         break
                     yield kind, data[at + _HEADER.size : end]

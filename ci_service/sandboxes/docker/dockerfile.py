@@ -8,10 +8,13 @@ import re
 import secrets
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
-from ci_service.errors import Invalid
+from ci_service.errors import Invalid, TooLarge
 
+_MOST_INSTRUCTIONS, _MOST_FLAGS = 2000, 20
+_LONGEST_WORD = 1000
+"""Variables matter here only in an image's name, which is shorter. Uncut, each `ARG` could double one."""
 _KEYWORDS = "ADD ARG CMD COPY ENTRYPOINT ENV EXPOSE FROM HEALTHCHECK LABEL MAINTAINER ONBUILD RUN SHELL STOPSIGNAL USER VOLUME WORKDIR"  # noqa: E501
-_DIRECTIVE = re.compile(r"#\s*([a-zA-Z][a-zA-Z0-9]*)\s*=\s*(.+?)\s*")
+_DIRECTIVE = re.compile(r"#\s*([a-zA-Z][a-zA-Z0-9]*)\s*=\s*(\S.*)")
 _FLAG = re.compile(r"--[a-z-]+(=[\w:/@.,=${}+-]*)?", re.ASCII)
 _FROM = re.compile(r"(\S+)(?:\s+[Aa][Ss]\s+([A-Za-z][\w.-]*))?", re.ASCII)
 _STAGE_NUMBER = re.compile(r"[0-9]{1,9}")  # The engine takes one that overflows for the start of an id.
@@ -29,11 +32,13 @@ async def pin_images(
     async def pinned(name: str) -> str:
         return name if name == "scratch" or name.lower() in filter(None, stages) else await resolve(name)
 
-    for line in _instructions(text, escape):
+    for count, line in enumerate(_instructions(text, escape)):
+        if count >= _MOST_INSTRUCTIONS:
+            raise TooLarge(f"the Dockerfile has over {_MOST_INSTRUCTIONS} instructions")
         keyword, flags, rest = _split(line)
         if keyword == "ARG" and not stages:
             for name, default in _ARG.findall(rest):
-                variables[name] = build_args.get(name, _expand(default.strip("\"'"), variables))
+                variables[name] = build_args.get(name, _expand(default.strip("\"'"), variables))[:_LONGEST_WORD]
         elif keyword == "FROM":
             if not ((match := _FROM.fullmatch(rest)) and (base := _expand(match[1], variables).strip("\"'"))):
                 raise Invalid(f"`{line:.200}` in the Dockerfile names no image")
@@ -77,7 +82,7 @@ def _check_add(arguments: str) -> None:
 
 def _escape_character(text: str) -> str:
     for line in text.split("\n"):
-        if not (directive := _DIRECTIVE.fullmatch(line)):
+        if not (directive := _DIRECTIVE.fullmatch(line.rstrip())):
             break
         if directive[1].lower() == "escape" and directive[2] == "`":
             return "`"
@@ -101,11 +106,13 @@ def _split(instruction: str) -> tuple[str, list[str], str]:
     keyword, rest = _first_word(instruction)
     if keyword.upper() not in _KEYWORDS.split():
         raise Invalid(f"{keyword!r:.50} in the Dockerfile is not an instruction that the classic builder knows")
-    flags = []
+    flags: list[str] = []
     while keyword.upper() in ("ADD", "COPY", "FROM", "ONBUILD") and rest.startswith("--"):
         flag, rest = _first_word(rest)
         if not _FLAG.fullmatch(flag):
             raise Invalid(f"write the flag {flag!r:.200} in the Dockerfile without quotes or escapes")
+        if len(flags) >= _MOST_FLAGS:
+            raise TooLarge(f"`{instruction:.200}` in the Dockerfile has over {_MOST_FLAGS} flags")
         flags.append(flag)
     return keyword.upper(), flags, rest
 
@@ -122,4 +129,4 @@ def _expand(word: str, variables: Mapping[str, str]) -> str:
             return _expand(match[4], variables)
         return found
 
-    return _VARIABLE.sub(value, word)
+    return _VARIABLE.sub(value, word[:_LONGEST_WORD])

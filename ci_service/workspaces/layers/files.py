@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from wcmatch import glob
+from wcmatch._wcparse import PatternLimitException
 
 from ci_service.errors import Invalid
 from ci_service.workspaces.layers.overlay import look_up
@@ -98,7 +99,10 @@ class Files:
     def glob(self, pattern: str) -> Iterator[Entry]:
         """What matches, with all that a matching folder holds. It follows no link, and skips `.git`."""
         whole = inside_ci(pattern)
-        matches, parts = glob.compile(whole, flags=_FLAGS).match, whole.split("/")
+        try:
+            matches, parts = glob.compile(whole, flags=_FLAGS).match, whole.split("/")
+        except PatternLimitException:
+            raise Invalid(f"the braces in {pattern!r:.80} make too many globs") from None
         fixed = next((at for at, part in enumerate(parts) if glob.is_magic(part, flags=_FLAGS)), len(parts))
         # A name such as `[id].js` is itself before it is a pattern.
         if exact := self.find(whole, follow=False):

@@ -16,7 +16,7 @@ from ci_service.workspaces.layers.overlay import OPAQUE
 from ci_service.workspaces.sharing.packing import CHUNK, DIGEST_BYTES, EXTENT, HEAD, MAGIC, NODES, Kind, digest_of
 
 _ENTRY_BYTES = 4096
-_ITS_OWN_FAULT = (errno.EEXIST, errno.ENOENT, errno.EINVAL, errno.ENAMETOOLONG)
+_ITS_OWN_FAULT = (errno.EEXIST, errno.ENOENT, errno.EINVAL, errno.ENAMETOOLONG, errno.EFBIG, errno.EMLINK)
 _FOLDERS = (Kind.FOLDER, Kind.OPAQUE_FOLDER)
 
 
