@@ -70,7 +70,8 @@ class Isolate:
 
     async def receive(self) -> Message:
         try:
-            message: Message = _decode(await self._reader.readuntil())
+            # As text, since the decoder would let a raw value through that is not UTF-8.
+            message: Message = _decode((await self._reader.readuntil()).decode())
         except (asyncio.IncompleteReadError, ConnectionError):
             raise RunFailed(f"{self._where}: {self._reason}") from None
         except (asyncio.LimitOverrunError, msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:

@@ -5,8 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 from itertools import islice
 
-from wcmatch._wcparse import PatternLimitException
-
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.outputs.links import destination
 from ci_service.ci.outputs.results import Recorder
@@ -72,7 +70,7 @@ class Outputs:
 def _noting(problems: list[str], subject: str) -> Iterator[None]:
     try:
         yield
-    except (Refusal, PatternLimitException) as error:
+    except Refusal as error:
         problems.append(f"{subject}: {error}")
     except OSError as error:  # Without its path, which is the host's.
         problems.append(f"{subject}: {error.strerror}")

@@ -91,5 +91,8 @@ def open_checked(path: Path) -> Iterator[Reader]:
         if file.read(_DIGEST_BYTES) != found.digest():
             raise Invalid(f"{path} is cut short, damaged or no backup: its checksum is wrong. Nothing was restored")
         file.seek(0)
-        with tarfile.open(fileobj=file, mode="r:") as tar:
-            yield Reader(tar)
+        try:
+            with tarfile.open(fileobj=file, mode="r:") as tar:
+                yield Reader(tar)
+        except tarfile.TarError as error:
+            raise Invalid(f"{path} is no backup: {error}") from None
