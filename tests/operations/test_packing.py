@@ -145,6 +145,7 @@ def test_wrong_records_under_a_right_checksum_leave_nothing(folder):
         record(Kind.HARD_LINK, b"./link", b"../outside") + end,
         record(Kind.FILE, b"./a\0b") + end,
         record(99, b"./device") + end,
+        HEAD.pack(Kind.FILE, 0, 0, 0, 2**62, 3, 0) + b"./a" + bytes(EXTENT.size),
         record(Kind.FILE, b"./file", data=b"no end"),
     ]:
         with pytest.raises(Damaged):
