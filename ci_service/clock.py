@@ -1,6 +1,7 @@
 """The time that durable timers go by. Tests pass in their own."""
 
 import asyncio
+import math
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -26,3 +27,21 @@ class Clock:
         finally:
             if timer:
                 timer.cancel()
+
+    async def sleep(self, seconds: float) -> None:
+        """Ends early if the clock is put back, which must not stop a chore for as long."""
+        start = self.now()
+        while start <= self.now() < start + seconds:
+            await self.wait(asyncio.Event(), start + seconds)
+
+
+class Setbacks:
+    """Tells a loop that the clock has been put back, so that what it timed earlier now lies too far ahead."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock, self._seen = clock, math.inf
+
+    def noticed(self) -> bool:
+        """Since the last call. The first says yes, since it may have happened while the service was down."""
+        before, self._seen = self._seen, self._clock.now()
+        return self._seen < before

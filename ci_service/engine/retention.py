@@ -1,6 +1,5 @@
 """Removes what finished runs no longer need to keep. An unfinished run loses nothing."""
 
-import asyncio
 import logging
 
 import sqlalchemy as sa
@@ -22,8 +21,7 @@ async def enforce_retention(engine: Engine) -> None:
                 pass
         except sa.exc.SQLAlchemyError:
             logger.exception("could not remove expired runs")
-        while engine.clock.now() < next_round:
-            await engine.clock.wait(asyncio.Event(), next_round)
+        await engine.clock.sleep(min(next_round - engine.clock.now(), _HOUR))
 
 
 def _expire_some(tx: Transaction, engine: Engine) -> bool:

@@ -1,6 +1,5 @@
 """At the start and each hour, removes from the Docker engine what a crash left there."""
 
-import asyncio
 import logging
 
 from ci_service.ci.images.library import ImageLibrary
@@ -24,5 +23,4 @@ async def sweep_docker(docker: Docker, library: ImageLibrary, views: Views, cloc
             logger.warning("could not clean the Docker engine: %s", error)
         except Exception:
             logger.exception("could not clean the Docker engine")
-        while clock.now() < next_round:
-            await clock.wait(asyncio.Event(), next_round)
+        await clock.sleep(min(next_round - clock.now(), _HOUR))
