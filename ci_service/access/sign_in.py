@@ -72,7 +72,7 @@ class SignIn:
         await self._database.write(close)
 
     def is_fresh(self, session: sa.Row[Any]) -> bool:
-        return bool(self._clock.now() - session.checked_at < _FRESH_SECONDS)
+        return bool(abs(self._clock.now() - session.checked_at) < _FRESH_SECONDS)
 
     def caller(self, tx: Transaction, session: sa.Row[Any]) -> Caller:
         actor = actor_of(tx, session.actor.removeprefix("@"))

@@ -92,7 +92,9 @@ def is_past_an_approval(tx: Transaction, run_id: str) -> bool:
     return not waits and bool(answered or tx.execute(approved).first())
 
 
-def consume_next(tx: Transaction, run_id: str, waits: Sequence[Step], until: float) -> tuple[Step, Outcome] | None:
+def consume_next(
+    tx: Transaction, run_id: str, waits: Sequence[Step], until: float, now: float
+) -> tuple[Step, Outcome] | None:
     """Takes the earliest event sent by `until` that one of these steps, oldest first, waits for."""
     if not waits:
         return None
@@ -105,7 +107,8 @@ def consume_next(tx: Transaction, run_id: str, waits: Sequence[Step], until: flo
         elif step.event_type not in types:
             types.add(step.event_type)
             offers.extend((event, step) for event in tx.execute(_OLDEST, {"run": run_id, "type": step.event_type}))
-    offers = [offer for offer in offers if offer[0].created_at <= until]
+    # One from the future was sent before the clock was put back.
+    offers = [offer for offer in offers if not until < offer[0].created_at <= now]
     if not offers:
         return None
     event, step = min(offers, key=lambda offer: offer[0].id)

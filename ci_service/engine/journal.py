@@ -177,7 +177,9 @@ class Journal:
                 locks, space = self.engine.locks, self._key_space
                 granted = locks.acquire(tx, run, waiters.locked_out, space) if waiters.locked_out else []
                 found = Found(granted, self._gates.ask(tx, run, waiters.gated), None)
-                if until is not None and (event := consume_next(tx, run.id, waiters.for_events, until)):
+                if until is not None and (
+                    event := consume_next(tx, run.id, waiters.for_events, until, self.engine.clock.now())
+                ):
                     step, columns = event[0], event[1].columns(self._position + 1, self.engine.clock.now())
                     tx.execute(_UPDATE_STEP, {"run": run.id, "step": step.number, **columns})
                     self.engine.feed.append(tx, run.id, [step_item(Step(**step.columns() | columns))])

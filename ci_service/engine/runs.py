@@ -1,7 +1,7 @@
 """Creating runs, reading them back, and deleting them."""
 
+import math
 import secrets
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -17,7 +17,8 @@ from ci_service.errors import Conflict, NotFound
 
 SUMMARY = runs.c["id", "status", "error", "created_at", "finished_at", "scope", "key"]
 
-_INSERT = runs.insert()
+_STAMP_DIGITS = 14
+_INSERT, _NEWEST = runs.insert(), sa.select(sa.func.max(runs.c.id))
 _NEW = {
     "status": Status.QUEUED,
     "token": 0,
@@ -50,6 +51,7 @@ class NewRun:
 class Runs:
     def __init__(self, lifecycle: Lifecycle, locks: Locks, clock: Clock) -> None:
         self._lifecycle, self._locks, self._clock = lifecycle, locks, clock
+        self._newest = math.inf
         self._file_keepers: list[Callable[[str], None]] = []
 
     def on_files_unneeded(self, remove: Callable[[str], None]) -> None:
@@ -59,13 +61,20 @@ class Runs:
     def create(self, tx: Transaction, run: NewRun) -> str:
         """Returns the id. Ids sort by age."""
         times = dict.fromkeys(("created_at", "began_at", "queued_at"), self._clock.now())
-        run_id = f"{time.time_ns() // 1000:014x}{secrets.token_hex(5)}"
+        run_id = f"{self._next_stamp(tx):0{_STAMP_DIGITS}x}{secrets.token_hex(5)}"
         tx.send(
             _INSERT,
             {**_NEW, **vars(run), "id": run_id, "seed": secrets.token_hex(32), **times},
         )
         self._lifecycle.created(tx, run_id, run.scope)
         return run_id
+
+    def _next_stamp(self, tx: Transaction) -> int:
+        """The time in microseconds, unless the clock has been put back behind the newest run's."""
+        if (stamp := int(self._clock.now() * 1e6)) <= self._newest:
+            stamp = max(stamp, int((tx.execute(_NEWEST).scalar() or "0")[:_STAMP_DIGITS], 16) + 1)
+        self._newest = stamp
+        return stamp
 
     def state(self, tx: Transaction, run_id: str) -> sa.Row[Any]:
         if (run := tx.execute(_BY_ID, {"run": run_id}).first()) is None:

@@ -15,7 +15,8 @@ class RateLimits:
 
     def wait(self, key: str) -> float:
         """The seconds until this credential may be used."""
-        return max(self._until.get(key, 0) - self._clock.now(), 0)
+        seconds = self._until.get(key, 0) - self._clock.now()
+        return seconds if 0 < seconds <= _LONGEST_WAIT + 1 else 0  # Longer only if the clock has been put back.
 
     def learn(self, key: str, status: int, headers: Mapping[str, str], text: str) -> bool:
         """Takes note of an answer, and says whether it was a refusal for asking too much."""

@@ -66,7 +66,8 @@ class Intake:
             except Exception:
                 logger.exception("a task of the intake failed, and will be tried again")
                 due = self._clock.now() + _AFTER_FAULT
-            while not changed.is_set() and (due is None or self._clock.now() < due):
+            since = self._clock.now()
+            while not changed.is_set() and (due is None or since <= self._clock.now() < due):
                 await self._wait(changed, due)
 
     async def _wait(self, changed: asyncio.Event, due: float | None) -> None:

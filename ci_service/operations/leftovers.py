@@ -1,6 +1,5 @@
 """Each hour, removes the rows that belong to no run, and so do not go with one. All that is here may be repeated."""
 
-import asyncio
 import logging
 from functools import partial
 
@@ -24,9 +23,7 @@ _PASSING_REFS = ("refs/pull/", "refs/heads/gh-readonly-queue/")
 
 async def remove_leftovers(engine: Engine) -> None:
     while True:
-        next_round = engine.clock.now() + _HOUR
-        while engine.clock.now() < next_round:
-            await engine.clock.wait(asyncio.Event(), next_round)
+        await engine.clock.sleep(_HOUR)
         now = engine.clock.now()
         try:
             await _remove(engine, pulls.c["repo_id", "ref"], _long_closed(now - engine.settings.keep_runs_days * _DAY))

@@ -1,5 +1,6 @@
 """Decides whether one run's step may enter an environment, and records what came of it."""
 
+import math
 from typing import Any
 
 import sqlalchemy as sa
@@ -74,7 +75,9 @@ class EnvironmentGate:
             if (now := self._open(tx, step)) is None or now.id != own.id:
                 raise Fenced
             if now.state != State.FAILED:
-                self._store.change(tx, own.id, state=State.DEPLOYING, started_at=self._clock.now(), finished_at=None)
+                # What is deployed is what began last, even if the clock has been put back since.
+                began = max(self._clock.now(), math.nextafter(current.started_at, math.inf) if current else 0)
+                self._store.change(tx, own.id, state=State.DEPLOYING, started_at=began, finished_at=None)
 
         await self._database.write(begin)
         return None

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from ci_service.ci.reports.tables import letters
+from ci_service.clock import Setbacks
 from ci_service.database import Database, Transaction
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs
@@ -112,12 +113,13 @@ class Outbox:
             del self._watchers[tried]
 
     async def run(self) -> None:
-        purged_at = 0.0
+        purged_at, setbacks = 0.0, Setbacks(self._clock)
         self._busy.clear()
         async with asyncio.TaskGroup() as group:
             while True:
                 self._changed.clear()
                 full = [name for name, count in Counter(self._busy.values()).items() if count >= _AT_ONCE_PER_SERVICE]
+                purged_at = 0.0 if setbacks.noticed() else purged_at
                 try:
                     if self._clock.now() > purged_at + _PURGE_EVERY:
                         await self._database.write(self._purge)
@@ -134,7 +136,12 @@ class Outbox:
                     await self._clock.wait(self._changed, found[0].due_at if found else None)
 
     def _purge(self, tx: Transaction) -> None:
-        tx.execute(letters.delete().where(letters.c.due_at.is_(None), letters.c.keep_until < self._clock.now()))
+        now = self._clock.now()
+        tx.execute(letters.delete().where(letters.c.due_at.is_(None), letters.c.keep_until < now))
+        ahead = letters.update().where(
+            letters.c.due_at.is_not(None), letters.c.changed_at > now
+        )  # The clock went back.
+        tx.execute(ahead.values(due_at=letters.c.due_at - letters.c.changed_at + now, changed_at=now))
 
     async def _deliver(self, row: sa.Row[Any]) -> None:
         letter = Letter(row.key, row.run_id, row.facts, dict(row.progress), self._database)

@@ -15,6 +15,7 @@ from ci_service.ci.triggers.cron import Cron
 from ci_service.ci.triggers.order import is_newer, neighbours
 from ci_service.ci.triggers.starting import Triggers
 from ci_service.ci.triggers.tables import schedules
+from ci_service.clock import Setbacks
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.errors import Conflict
@@ -60,9 +61,12 @@ class Schedules:
                 return
 
     async def run(self) -> None:
+        setbacks = Setbacks(self._clock)
         while True:
             self._changed.clear()
             try:
+                if setbacks.noticed():
+                    await self._database.write(self._bring_back)
                 [(next_at,)] = await self._database.rows(_NEXT)
                 if next_at is not None and next_at <= self._clock.now():
                     await self._start_due()
@@ -71,6 +75,12 @@ class Schedules:
             except sa.exc.SQLAlchemyError:
                 logger.exception("could not start the runs that are due")
                 await asyncio.sleep(5)
+
+    def _bring_back(self, tx: Transaction) -> None:
+        """A time that comes round again starts no second run, since it has the first one's key."""
+        for row in tx.execute(sa.select(schedules)).all():
+            if (next_at := Cron(row.cron, row.timezone).after(self._clock.now())) < row.next_at:
+                tx.execute(schedules.update().filter_by(repo_id=row.repo_id, name=row.name), {"next_at": next_at})
 
     def _replace(self, tx: Transaction, build: BuildRecord, declared: Mapping[str, Cron] | None) -> None:
         known = {row.name: row for row in schedules_of(tx, build.repo.id)}
