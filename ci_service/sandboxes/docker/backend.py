@@ -19,7 +19,7 @@ from ci_service.sandboxes.docker import containers, pump, sdk
 from ci_service.sandboxes.docker.client import FOLDER_LABEL, SERVICE_LABEL, Client, EngineRefused, unless_gone
 from ci_service.sandboxes.docker.holders import Network
 from ci_service.sandboxes.docker.image_store import ImageStore
-from ci_service.sandboxes.docker.networks import PROCESS_LABEL, Networks
+from ci_service.sandboxes.docker.networks import Networks
 from ci_service.sandboxes.docker.running import Container, launch, pump_gone
 from ci_service.sandboxes.docker.sidecars import start_sidecar, stop_sidecars
 from ci_service.sandboxes.docker.tools import Tools
@@ -112,7 +112,7 @@ class Docker:
                 if folder in in_use:
                     continue
                 await self.remove(folder)
-            elif container["Id"] in needed or labels.get(PROCESS_LABEL) == self._networks.labels[PROCESS_LABEL]:
+            elif container["Id"] in needed or self._networks.may_use(container):
                 continue
             await self._client.remove(container["Id"])
 

@@ -28,6 +28,10 @@ class EngineRefused(SetupError):
     """The engine answered with an error."""
 
 
+class EngineAway(SetupError):
+    """It has answered before, so it may only be restarting."""
+
+
 class Client:
     def __init__(self, work: Path, host: str | None) -> None:
         self.host = host or os.environ.get("DOCKER_HOST") or "unix:///var/run/docker.sock"
@@ -53,6 +57,19 @@ class Client:
     async def call(self, work: Callable[[sdk.APIClient], T]) -> T:
         """In a thread. A cancelled caller waits for it, so that its clean-up finds whatever was made."""
         return await in_thread(lambda: self._call(work), self._threads)
+
+    async def incarnation(self) -> str | None:
+        """Changes when the engine restarts, since it then makes its default network anew.
+
+        Where systemd holds the socket no call fails meanwhile, and what was stopped seems to have ended by itself.
+        """
+        with suppress(EngineRefused):  # It has none.
+            return str(await self.call(lambda api: api.inspect_network("bridge")["Id"]))
+        return None
+
+    async def check_same(self, incarnation: str | None) -> None:
+        if await self.incarnation() != incarnation:
+            raise EngineAway("the Docker engine was restarted")
 
     async def remove(self, container: str) -> None:
         """With its processes and its volumes."""
@@ -98,7 +115,7 @@ class Client:
         except (sdk.DockerException, OSError) as error:
             if isinstance(error, OSError) and error.filename:
                 raise
-            raise SetupError(
+            raise (EngineAway if self.ever_used else SetupError)(
                 f"no Docker engine answers at {self.host} ({_first_cause(error)}); start one, or set DOCKER_HOST"
             ) from None
 

@@ -137,6 +137,7 @@ class ImageStore:
         cached: bool,
     ) -> str:
         """Returns the id. What the build leaves, even if it fails, goes with the run's other images."""
+        incarnation = await self._client.incarnation()
         network, key, latest = await self._networks.take_routed(), secrets.token_hex(8), None
         query = {
             "t": f"{self._built}/{run_id}:{key}",
@@ -148,7 +149,7 @@ class ImageStore:
             "memory": self._memory,
             "memswap": self._memory,
         }
-        events = self._client.events("/build", query, _TAR, context)
+        events, refusal = self._client.events("/build", query, _TAR, context), EngineRefused(_CUT_OFF)
         try:
             async with aclosing(events):
                 async for event in events:
@@ -158,13 +159,16 @@ class ImageStore:
                         latest = done[1]
                     if not text.startswith("Successfully tagged"):
                         await output(text)
+        except EngineRefused as error:
+            refusal = error
         finally:
             self._networks.discard(*network.containers)
             if latest:
                 with suppress(EngineRefused):
                     await self.keep_built(run_id, secrets.token_hex(8), latest)
         if not (image := await self.find_built(run_id, key)):
-            raise EngineRefused(_CUT_OFF)
+            await self._client.check_same(incarnation)
+            raise refusal
         return image.id
 
     async def runs_with_images(self) -> set[str]:

@@ -112,6 +112,11 @@ class Networks:
                 return
         self.discard(network.container)
 
+    def may_use(self, container: dict[str, Any]) -> bool:
+        """One that has exited was stopped by the engine, and perhaps discarded while that was away."""
+        is_ours = container["Labels"].get(PROCESS_LABEL) == self.labels[PROCESS_LABEL]
+        return bool(is_ours and container["State"] != "exited")
+
     def discard(self, *containers: str) -> None:
         async def remove() -> None:
             for container in containers:

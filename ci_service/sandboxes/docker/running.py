@@ -62,10 +62,12 @@ class Container:
         self._client, self._name, self._folder, self._finish = client, name, folder, finish
 
     async def wait(self) -> Exit:
-        await pump_gone(self._folder)
-        report = (self._folder / pump.REPORT).read_text().strip()
         try:
+            incarnation = await self._client.incarnation()
+            await pump_gone(self._folder)
+            report = (self._folder / pump.REPORT).read_text().strip()
             state = await self._client.call(lambda api: self._end(api, kill=not report))
+            await self._client.check_same(incarnation)
         except SetupError as error:
             raise CommandLost(str(error)) from None
         await self._finish()
