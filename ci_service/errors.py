@@ -1,5 +1,14 @@
 """Refusals whose message is meant for the person who asked."""
 
+import re
+
+_NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded|database or disk is full")
+
+
+def is_disk_full(error: BaseException) -> bool:
+    """By its words, since git, libgit2, SQLite and the sandbox pass on no number."""
+    return bool(_NO_ROOM.search(f"{error} {getattr(error, 'stderr', '')}"))
+
 
 class Refusal(Exception):
     pass

@@ -56,6 +56,8 @@ def _describe(error: Exception) -> tuple[int, str]:
             return _STATUS.get(type(error), 500), str(error)
         case HTTPException():
             return error.status_code, error.detail
+        case sa.exc.OperationalError() | OSError() if errors.is_disk_full(error):
+            return 503, "the disk is full, so nothing was stored; try again once there is room"
         case sa.exc.OperationalError():
             return 503, "the database does not answer; try again"
         case ClientDisconnect():

@@ -19,7 +19,7 @@ from ci_service.sandboxes import spool
 
 ENDING, TERMINATE, KILL = "ending", b"t", b"k"
 
-_CHUNK = 256 * 1024
+_CHUNK, _ENDING_BYTES = 256 * 1024, 200
 _MERGED = f"{namespaces.ROOT}/ci"
 
 _SET_CHILD_SUBREAPER, _DETACH = 36, 2
@@ -47,8 +47,8 @@ def main() -> None:
         while descriptors := socket.recv_fds(control, 16, 5)[1]:
             with open(descriptors[0], "rb") as file, open(descriptors[1], "rb", buffering=0) as orders:
                 request = json.load(file) | {"streams": descriptors[2:]}
-                ending = _see_through(setup, request, orders.fileno())
-                with suppress(OSError), open(f"{request['folder']}/{ENDING}", "w") as record:
+                ending, path = _see_through(setup, request, orders.fileno()), f"{request['folder']}/{ENDING}"
+                with suppress(OSError), open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o644), "w") as record:
                     record.write(json.dumps(ending))
             # A network that carried nothing holds no trace of the command, so another may have it.
             reusable = _traffic() == untouched and slirp.poll() is None and not ending.get("limit")
@@ -134,6 +134,8 @@ def _run(setup: dict[str, Any], request: dict[str, Any], orders: int, output: sp
             pass_fds=[tell_status, seccomp, options],
         )
         given.close()
+        with suppress(OSError), open(f"{request['folder']}/{ENDING}", "w") as record:
+            record.write(" " * _ENDING_BYTES)  # The disk may be full by the time that it ends.
         return _wait(bubblewrap, status, orders, {stdout: spool.STDOUT, stderr: spool.STDERR}, output)
 
 

@@ -4,6 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -70,11 +71,12 @@ class Views:
 
     def find(self, name: str) -> View | None:
         """Nothing here is flushed, so none from before a reboot."""
-        try:
-            view = msgspec.json.decode((self.path(name) / _VIEW).read_bytes().rstrip().rpartition(b"\n")[2], type=View)
-        except (FileNotFoundError, msgspec.DecodeError):
-            return None
-        return view if view.boot == self._boot else None
+        with suppress(FileNotFoundError):
+            for line in reversed((self.path(name) / _VIEW).read_bytes().split(b"\n")):
+                with suppress(msgspec.DecodeError):  # A full disk has cut it short.
+                    view = msgspec.json.decode(line, type=View)
+                    return view if view.boot == self._boot else None
+        return None
 
     def last_active(self, name: str) -> float:
         return max(entry.stat().st_mtime for entry in os.scandir(self.path(name)))
@@ -86,7 +88,7 @@ class Views:
     def save(self, view: View) -> None:
         """Appends a line, which a crash cannot leave half replaced."""
         with open(self.path(view.name) / _VIEW, "ab") as file:
-            file.write(msgspec.json.encode(view) + b"\n")
+            file.write(b"\n" + msgspec.json.encode(view))
 
     async def open(self, name: str, checkout: Checkout, stack: Sequence[str], *, copy: bool) -> View:
         """On the commit's files and the stack. Its base stays pinned until `release`."""

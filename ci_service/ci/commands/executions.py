@@ -18,6 +18,7 @@ from ci_service.errors import Refusal
 from ci_service.sandboxes.backend import Command, CommandLost, Exit, Mount, Running
 from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.capture import Capture
+from ci_service.sandboxes.docker.client import EngineAway
 from ci_service.sandboxes.masking import Secrets
 from ci_service.workspaces.views import Ending, View, Views
 
@@ -39,7 +40,7 @@ class Executions:
         """Their exit status is our own doing. If their run comes back to this worker, they count as lost."""
         self._stray: str | None = None
         self._changed, self._busy = asyncio.Event(), asyncio.Event()
-        self._disk = DiskGuard(views, engine.settings.data, engine.settings.min_free_bytes, self._kill)
+        self.disk = DiskGuard(views, engine.settings.data, engine.settings.min_free_bytes, self._kill)
 
     @asynccontextmanager
     async def holding(self, repo_id: int, name: str) -> AsyncIterator[None]:
@@ -65,7 +66,7 @@ class Executions:
         """What was begun under this name before a crash, unless it is lost. One that has ended needs no `Running`."""
         if not self.views.path(name).exists():
             return None
-        self._disk.check(name)
+        self.disk.check(name)
         if name not in self._stopped and (view := self.views.find(name)):
             if view.ending:
                 return view, None
@@ -121,21 +122,26 @@ class Executions:
             raise
         except (CommandLost, Refusal):
             await capture.finish()
-            self._disk.check(view.name)
+            self.disk.check(view.name)
             raise
         finally:
             running.detach()
-        await self._disk.relieve()
-        self._disk.check(view.name)
-        view.ending = Ending(exit.code, exit.limit, duration, await self.views.seal(view))
-        self.views.save(view)
+        await self.disk.relieve()
+        self.disk.check(view.name)
+
+        async def keep() -> Ending:
+            view.ending = Ending(exit.code, exit.limit, duration, await self.views.seal(view))
+            self.views.save(view)
+            return view.ending
+
+        ending = await self.disk.patiently(attempt, keep)
         if view.container:  # Its services need not wait for the rest of the step.
             await self._backends.choose(container=True).remove(view.folder)
-        return view.ending, capture
+        return ending, capture
 
     async def clear(self, name: str) -> None:
         await self._kill(name)
-        self._disk.forget(name)
+        self.disk.forget(name)
         self.views.remove(name)
         self._stopped.discard(name)
 
@@ -151,7 +157,7 @@ class Executions:
                 await self._busy.wait()
             await asyncio.sleep(_LOG_SECONDS)
             try:
-                await self._disk.relieve()
+                await self.disk.relieve()
             except Exception:
                 logger.exception("could not make room on the disk")
 
@@ -181,11 +187,13 @@ class Executions:
     async def _clear_stray(self, name: str) -> None:
         self._stray = name
         try:
-            self._disk.forget(name)
+            self.disk.forget(name)
             if (found := await self.find(name)) and (running := found[1]):
                 await _stop(running, _GRACE_OF_STRAYS)
                 running.detach()
             await self.clear(name)
+        except EngineAway:
+            self._to_clear.add(name)
         except Exception:
             logger.exception("could not clear away the command %s; the next start tries again", name)
         finally:
