@@ -5,8 +5,8 @@ import os
 import shutil
 import stat
 import subprocess
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -78,6 +78,16 @@ def publish(draft: Path, target: Path) -> None:
         remove_tree(draft)
         if not target.exists():
             raise
+
+
+@contextmanager
+def whole_or_not_at_all(folder: Path) -> Iterator[None]:
+    """Half of it may be what has filled the disk, and then not even the failure could be recorded."""
+    try:
+        yield
+    except BaseException:
+        remove_tree(folder)
+        raise
 
 
 def remove_tree(root: Path | str) -> None:
