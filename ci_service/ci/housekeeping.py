@@ -27,9 +27,7 @@ _HOUR, _DAY = 3600, 86400
 
 async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore, artifacts: ArtifactStore) -> None:
     while True:
-        next_round = engine.clock.now() + _HOUR
-        while engine.clock.now() < next_round:
-            await engine.clock.wait(asyncio.Event(), next_round)
+        await engine.clock.sleep(_HOUR)
         try:
             await engine.database.write(caches.evict)
             await caches.remove_strays(older_than=time.time() - _HOUR)
@@ -43,6 +41,7 @@ async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore,
             for repo in known:
                 commits = await engine.database.read(partial(_commits_needed, repo_id=repo.id))
                 await workspaces.mirror(repo.id).keep_only(commits)
+                await workspaces.bases(repo.id).drop_damaged()
                 await workspaces.bases(repo.id).remove_unmoved(
                     engine.clock.now() - engine.settings.keep_files_days * _DAY
                 )

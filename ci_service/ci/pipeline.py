@@ -12,6 +12,7 @@ from ci_service.ci.environments.deployments import Deployments
 from ci_service.ci.environments.gate import EnvironmentGate
 from ci_service.ci.images.binding import Images
 from ci_service.ci.images.library import ImageLibrary
+from ci_service.ci.mishaps import Mishaps
 from ci_service.ci.reports.comments import Comments, PullRequests
 from ci_service.ci.repos.origins import Origins
 from ci_service.ci.run_commits import RunCommits
@@ -41,10 +42,14 @@ class Pipelines:
     gate: type[EnvironmentGate] = EnvironmentGate
 
     async def run(self, event: WorkflowEvent[Any], step: Stretch) -> Any:
-        run_id, database, workspaces = event.instance_id, self.engine.database, self.machine.workspaces
-        build = await database.read(lambda tx: find_build(tx, run_id))
+        build = await self.engine.database.read(lambda tx: find_build(tx, event.instance_id))
         if build is None:
             raise RunFailed("the run belongs to no repo")
+        async with Mishaps(self.machine, build.repo.id).around_stretch(step):
+            return await self._run(build, event, step)
+
+    async def _run(self, build: BuildRecord, event: WorkflowEvent[Any], step: Stretch) -> Any:
+        run_id, database, workspaces = event.instance_id, self.engine.database, self.machine.workspaces
         mirror, origin = workspaces.mirror(build.repo.id), self.origins.of(build.repo, from_fork=build.from_fork)
         if build.from_fork and build.facts is None:
             build = await self.admission.hold(build, step, mirror)
@@ -86,4 +91,5 @@ class Pipelines:
         }
         history = History(self.machine.workspaces.mirror(build.repo.id).path)
         gate = self.gate(build, self.engine, self.deployments, history)
-        return Host(bindings, files.conflicts, gate, key_space=build.ref if build.from_fork else "")
+        around_call = partial(Mishaps(self.machine, build.repo.id).around_call, commits)
+        return Host(bindings, files.conflicts, gate, build.ref if build.from_fork else "", around_call)

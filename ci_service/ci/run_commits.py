@@ -34,6 +34,7 @@ class RunCommits:
         self._build, self._workspaces, self._origin = build, workspaces, origin
         self._mirror, self._copies = workspaces.mirror(build.repo.id), workspaces.copies
         self._here: set[str] = set()
+        self.in_use: set[str] = set()
 
     async def find(self, sha: str, ref: str | None = None, attempt: Attempt | None = None) -> Commit:
         try:
@@ -42,6 +43,13 @@ class RunCommits:
             if not (self._copies.shared and await self._unbundle(attempt, sha)):
                 raise
         return await self._mirror.commit(self._origin, sha)
+
+    async def find_again(self, attempt: Attempt | None) -> bool:
+        """Those that the mirror has lost while this stretch was using them. Returns whether there were any."""
+        lost = await in_thread(lambda: [sha for sha in {self._build.sha, *self.in_use} if not self._mirror.has(sha)])
+        for sha in lost:
+            await self.find(sha, attempt=attempt)
+        return bool(lost)
 
     async def bring(self, attempt: Attempt, checkout: Checkout, forks: list[str]) -> None:
         """What `fork` put in the mirror of the machine where it ran. `forks` are its layers, which are here."""

@@ -6,7 +6,7 @@ import inspect
 import logging
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -85,6 +85,8 @@ class Host:
     gate: Gate = field(default_factory=NoGate)
     key_space: str = ""
     """Only runs of one scope and one space share concurrency keys."""
+    around_call: Callable[[Caller], AbstractAsyncContextManager[object]] = nullcontext
+    """It may turn one failure into another."""
 
     async def invoke(self, caller: Caller, request: Invoke) -> Outcome:
         label = f"{request.binding}.{request.method}"
@@ -101,7 +103,7 @@ class Host:
         except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
             return _refused(f"the arguments of {label} cannot be read")
         try:
-            async with caller.turn(self.bindings[request.binding]):
+            async with caller.turn(self.bindings[request.binding]), self.around_call(caller):
                 return Outcome(Raw(dump(await method(caller, *args, **kwargs), f"the result of {label}")))
         except ValidationError as error:
             return _refused(f"{label}: {_explain(error, method)}")

@@ -9,11 +9,11 @@ import pygit2
 from pygit2.enums import FileMode
 
 from ci_service.ci.sources import FOLDER
-from ci_service.workspaces.git.mirror import Mirror
+from ci_service.workspaces.git.healing import HealingMirror
 from ci_service.workspaces.store import Workspaces
 
 
-class MadeUpMirror(Mirror):
+class MadeUpMirror(HealingMirror):
     def __init__(self, path: Path, network: Executor, folder: Path, default_ref: str) -> None:
         super().__init__(path, network)
         self._folder, self._default_ref = folder, default_ref

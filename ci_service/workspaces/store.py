@@ -9,6 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
+from cachetools import TTLCache
+
 from ci_service.engine.protocol import RunFailed
 from ci_service.errors import StoreDown
 from ci_service.threads import in_thread
@@ -16,7 +18,8 @@ from ci_service.workspaces.commits.bases import Bases
 from ci_service.workspaces.commits.checkout import Checkout
 from ci_service.workspaces.commits.worktree import RecentRepos
 from ci_service.workspaces.disk import Owner, boot_id, remove_tree
-from ci_service.workspaces.git.mirror import Mirror, configure_git
+from ci_service.workspaces.git.healing import HealingMirror
+from ci_service.workspaces.git.mirror import configure_git
 from ci_service.workspaces.layers.conflicts import find_conflicts, own_changes
 from ci_service.workspaces.layers.files import Files
 from ci_service.workspaces.layers.stacks import Stack, own_layers
@@ -26,6 +29,7 @@ logger = logging.getLogger(__name__)
 
 _CLEAN_AFTER_SECONDS = 0.25
 _FINISH_SECONDS = 5
+_BETWEEN_LOOKS_SECONDS = 60
 
 
 class Workspaces:
@@ -36,12 +40,12 @@ class Workspaces:
         self.owner = Owner.of_commands(sandbox_uid)
         self._network = ThreadPoolExecutor(16, "fetch")
         self._cleaner = ThreadPoolExecutor(1, "clean")
-        self._repos: dict[int, tuple[Mirror, Bases]] = {}
+        self._repos: dict[int, tuple[HealingMirror, Bases]] = {}
         self._boot, self._recent = boot_id(), RecentRepos()
         self._preparing: set[asyncio.Task[None]] = set()
         self._rubbish: list[Path] = []
-        for folder in ("repos", "runs", "scratch", "commands", "cache"):
-            (work / folder).mkdir(parents=True, exist_ok=True)
+        self._looked_over: TTLCache[int, None] = TTLCache(1000, _BETWEEN_LOOKS_SECONDS)
+        self.make_folders()
         for leftover in (work / "scratch").iterdir():
             self.remove_later(leftover)
 
@@ -54,7 +58,16 @@ class Workspaces:
         for executor in (self._network, self._cleaner):
             await asyncio.to_thread(executor.shutdown)
 
-    def mirror(self, repo_id: int) -> Mirror:
+    def make_folders(self) -> bool:
+        """Returns whether any was missing."""
+        missing = [
+            name for name in ("repos", "runs", "scratch", "commands", "cache") if not (self.work / name).exists()
+        ]
+        for name in missing:
+            (self.work / name).mkdir(parents=True, exist_ok=True)
+        return bool(missing)
+
+    def mirror(self, repo_id: int) -> HealingMirror:
         return self._repo(repo_id)[0]
 
     async def forget_repo(self, repo_id: int) -> None:
@@ -82,6 +95,20 @@ class Workspaces:
     def get_ready(self, repo_id: int, sha: str) -> None:
         """Starts on a commit's files while the code that will ask for them loads."""
         self.in_background(self._repo(repo_id)[1].get_ready(sha))
+
+    def look_over(self, repo_id: int) -> None:
+        """Mends its mirror and bases in the background, for the next command."""
+
+        async def look() -> None:
+            try:
+                await self.mirror(repo_id).mend()
+                await self.bases(repo_id).drop_damaged()
+            except Exception:
+                logger.exception("could not look over the files of repo %d", repo_id)
+
+        if repo_id not in self._looked_over:
+            self._looked_over[repo_id] = None
+            self.in_background(look())
 
     def in_background(self, work: Coroutine[None, None, None]) -> None:
         task = asyncio.create_task(work)
@@ -131,13 +158,15 @@ class Workspaces:
         for path in paths:
             if not path.is_dir():
                 where = "the data folder and the store" if self.copies.shared else "the data folder"
-                raise RunFailed(f"WorkspaceLost: the files of an earlier step are gone from {where} ({path.name})")
+                raise RunFailed(
+                    f"WorkspaceLost: the files of an earlier step are gone from {where} ({path.name}); restart the run"
+                )
         return paths
 
-    def _repo(self, repo_id: int) -> tuple[Mirror, Bases]:
+    def _repo(self, repo_id: int) -> tuple[HealingMirror, Bases]:
         if repo_id not in self._repos:
             folder = self.work / f"repos/{repo_id}"
-            mirror = Mirror(folder / "mirror", self._network)
+            mirror = HealingMirror(folder / "mirror", self._network, self._recent.clear)
             self._repos[repo_id] = mirror, Bases(folder, mirror.path, self.owner, self._recent, self.discard)
         return self._repos[repo_id]
 

@@ -37,6 +37,8 @@ class StepFiles:
     def checkout(self, ws: Workspace) -> Checkout:
         if not _WORKSPACE.fullmatch(f"{ws.id} {ws.sha}"):
             raise Invalid("the workspace must come from self.env.artifacts.fork")
+        if self._commits:
+            self._commits.in_use.add(ws.sha)
         return checkout_of(self._build, ws.id, ws.sha)
 
     async def bring(self, attempt: Attempt, checkout: Checkout, stack: Sequence[str]) -> None:

@@ -9,8 +9,9 @@ from functools import partial
 from pathlib import Path
 
 from ci_service.threads import in_thread
+from ci_service.workspaces.commits.intact import is_intact
 from ci_service.workspaces.commits.worktree import Difference, RecentRepos, Worktree
-from ci_service.workspaces.disk import Owner, boot_id, remove_tree
+from ci_service.workspaces.disk import Owner, boot_id, remove_tree, whole_or_not_at_all
 
 _MOST_BASES = 3
 _LARGE_DIFFERENCE = 1000
@@ -85,6 +86,16 @@ class Bases:
                     self._clear(base)
                     await in_thread(partial(remove_tree, base.tree.root))
 
+    async def drop_damaged(self) -> bool:
+        """Returns whether there were any. It takes no lock while it looks, so it holds up no command."""
+        found = False
+        for base in self._bases:
+            sha, look = base.sha, partial(is_intact, base.tree.root, [*base.layers.values(), _marker(base)])
+            if sha and not await in_thread(look) and base.sha == sha:
+                base.sha, base.layers, found = None, {}, True
+                _marker(base).unlink(missing_ok=True)
+        return found
+
     async def get_ready(self, sha: str) -> None:
         """Moves a base ahead of need, if one is there and nobody wants it."""
         if (
@@ -120,7 +131,7 @@ class Bases:
         async with base.making[sha]:
             if sha not in base.layers:
                 layer = replace(base.tree, root=self._folder / f"{base.tree.root.name}-{sha}", recent=RecentRepos())
-                await in_thread(partial(layer.create_above, base.tree, sha, change))
+                await in_thread(partial(whole_or_not_at_all(layer.root)(layer.create_above), base.tree, sha, change))
                 base.layers[sha] = layer.root
 
     def _clear(self, base: _Base) -> None:
@@ -131,11 +142,12 @@ class Bases:
             self._discard(layer)
 
     def _move(self, base: _Base, old: str | None, sha: str) -> None:
-        if old:
-            base.tree.move(sha, base.tree.difference(old, sha))
-        else:
-            base.tree.create(sha)
-        _marker(base).write_text(f"{self._boot} {sha}")
+        with whole_or_not_at_all(base.tree.root):
+            if old:
+                base.tree.move(sha, base.tree.difference(old, sha))
+            else:
+                base.tree.create(sha)
+            _marker(base).write_text(f"{self._boot} {sha}")
 
 
 def _marker(base: _Base) -> Path:

@@ -111,6 +111,9 @@ class RecentRepos:
     def take(self, root: Path) -> pygit2.Repository | None:
         return self._repos.pop(root, None)
 
+    def clear(self) -> None:
+        self._repos.clear()
+
     def keep(self, root: Path, repo: pygit2.Repository) -> None:
         self._repos[root] = repo
         for oldest in list(self._repos)[:-_KEPT_OPEN]:

@@ -91,7 +91,7 @@ class Mirror:
     def module(self, name: str) -> "Mirror":
         """The mirror of one of the repo's submodules, at any depth."""
         if name not in self._modules:
-            self._modules[name] = Mirror(self.path / pruning.MODULES / name, self._network)
+            self._modules[name] = type(self)(self.path / pruning.MODULES / name, self._network)
         return self._modules[name]
 
     async def keep_with(self, sha: str, needs: pruning.Needs) -> None:

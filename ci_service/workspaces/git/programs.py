@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from ci_service.errors import Invalid, SetupError
 from ci_service.workspaces.git.origin import Origin
@@ -35,10 +36,11 @@ def _environment() -> dict[str, str]:
     return {"PATH": os.environ.get("PATH", os.defpath), **isolated}
 
 
-def git(repo: Path, *arguments: str, input: str = "") -> str:
+def git(repo: Path, *arguments: str, input: str | IO[bytes] = "") -> str:
     """For work on this machine. It blocks."""
     argv = ["git", f"--git-dir={repo}", *arguments]
-    done = subprocess.run(argv, input=input.encode(), env=_environment(), check=True, capture_output=True)
+    data, file = (input.encode(), None) if isinstance(input, str) else (None, input)
+    done = subprocess.run(argv, input=data, stdin=file, env=_environment(), check=True, capture_output=True)
     return os.fsdecode(done.stdout)
 
 
