@@ -60,13 +60,21 @@ class DockerEngine:
         (folder / "daemon.json").write_text(json.dumps(options))
         # With /run/containerd hidden, it starts a containerd of its own even where the machine runs one.
         script = 'ip link set lo up; mkdir -p /run/containerd; mount -t tmpfs tmpfs /run/containerd; exec dockerd "$@"'
-        argv = ["unshare", "--net", "--mount", "--propagation=slave", "sh", "-ec", script, "sh"]
+        self._argv = ["unshare", "--net", "--mount", "--propagation=slave", "sh", "-ec", script, "sh"]
+        self._stack.callback(self.stop)
+        self.launch()
+
+    def stop(self):
+        self.process.terminate()
+        self.process.wait()
+
+    def launch(self):
+        """Also again, after `stop`."""
+        folder = self.folder
         with open(folder / "log", "wb") as log:
-            process = subprocess.Popen(
-                [*argv, f"--config-file={folder}/daemon.json"], env={"PATH": _PATH}, stdout=log, stderr=log
+            process = self.process = subprocess.Popen(
+                [*self._argv, f"--config-file={folder}/daemon.json"], env={"PATH": _PATH}, stdout=log, stderr=log
             )
-        self._stack.callback(process.wait)
-        self._stack.callback(process.terminate)
         self.enter = ["nsenter", f"--net=/proc/{process.pid}/ns/net"]
 
         def listens():
