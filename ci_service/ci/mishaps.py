@@ -16,6 +16,7 @@ from ci_service.engine.protocol import RunFailed
 from ci_service.engine.stretch import Stretch
 from ci_service.errors import Refusal, SetupError, is_disk_full
 from ci_service.sandboxes.docker.client import EngineAway
+from ci_service.workspaces.git.healing import points_to_damage
 from dynwf import CommandFailed, StepFailed
 from dynwf.errors import PassingFault
 
@@ -53,8 +54,13 @@ class Mishaps:
             raise
         except EngineAway as error:
             raise PassingFault(str(error)) from None
-        except CommandFailed:  # Most likely its own fault, so nobody waits for this.
-            self._workspaces.look_over(self._repo_id)
+        except CommandFailed as error:
+            if (suspect := points_to_damage(error)) and not caller.step.unsafe:
+                await self._mirror.mend()
+                if await commits.find_again(caller) or self._mirror.repairs != repairs:
+                    raise PassingFault(_MENDED) from None
+            # It is most likely the command's own fault, so nobody waits for a longer look.
+            self._workspaces.look_over(self._repo_id, suspect=suspect)
             raise
         except Exception as error:
             await self._put_right(error, repairs, caller, commits)
@@ -71,7 +77,7 @@ class Mishaps:
             if commits and await commits.find_again(attempt):
                 raise PassingFault(_MENDED) from None
             return
-        await self._mirror.mend(error)
+        await self._mirror.mend(suspect=points_to_damage(error))
         refetched = commits is not None and await commits.find_again(attempt)
         remade = self._workspaces.make_folders() | await self._workspaces.bases(self._repo_id).drop_damaged()
         if refetched or self._mirror.repairs != repairs:

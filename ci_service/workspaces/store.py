@@ -44,7 +44,7 @@ class Workspaces:
         self._boot, self._recent = boot_id(), RecentRepos()
         self._preparing: set[asyncio.Task[None]] = set()
         self._rubbish: list[Path] = []
-        self._looked_over: TTLCache[int, None] = TTLCache(1000, _BETWEEN_LOOKS_SECONDS)
+        self._looked_over: TTLCache[tuple[int, bool], None] = TTLCache(1000, _BETWEEN_LOOKS_SECONDS)
         self.make_folders()
         for leftover in (work / "scratch").iterdir():
             self.remove_later(leftover)
@@ -96,18 +96,18 @@ class Workspaces:
         """Starts on a commit's files while the code that will ask for them loads."""
         self.in_background(self._repo(repo_id)[1].get_ready(sha))
 
-    def look_over(self, repo_id: int) -> None:
+    def look_over(self, repo_id: int, *, suspect: bool) -> None:
         """Mends its mirror and bases in the background, for the next command."""
 
         async def look() -> None:
             try:
-                await self.mirror(repo_id).mend()
+                await self.mirror(repo_id).mend(suspect=suspect)
                 await self.bases(repo_id).drop_damaged()
             except Exception:
                 logger.exception("could not look over the files of repo %d", repo_id)
 
-        if repo_id not in self._looked_over:
-            self._looked_over[repo_id] = None
+        if (repo_id, suspect) not in self._looked_over:
+            self._looked_over[repo_id, suspect] = None
             self.in_background(look())
 
     def in_background(self, work: Coroutine[None, None, None]) -> None:

@@ -144,6 +144,16 @@ def test_a_base_with_wrong_files_is_replaced_once_a_command_has_failed_on_it(ser
     run.do("retry").output()
 
 
+def test_damage_that_only_a_commands_git_meets_is_mended_for_the_retry(service):
+    project = service.project(files={"large": NOISE})
+    project.commit('await step.run("a", ws, "git log -p > ~/log")', {"large": None})
+    (run := project.push()).output()
+    rewrite(pack := first_pack(folder_of(project) / "mirror"), flip_middle)
+    run.do("restart").error()
+    wait_for(lambda: not pack.exists())
+    run.do("retry").output()
+
+
 def test_a_base_that_cannot_move_is_made_anew(service):
     project = service.project(
         'return (await step.run("a", ws, "git status --short; cat source")).stdout', {"source": "1"}

@@ -1,5 +1,6 @@
 """A mirror that looks itself over when first used, after a failure and each hour, and mends what it finds."""
 
+import asyncio
 import logging
 import math
 import re
@@ -20,23 +21,31 @@ from ci_service.workspaces.disk import remove_tree
 from ci_service.workspaces.git.fetching import Advertised
 from ci_service.workspaces.git.mirror import Commit, Mirror, open_repository
 from ci_service.workspaces.git.origin import Origin
-from ci_service.workspaces.git.repair import SALVAGE, rename_pack, repair, rescue
-from dynwf import StepFailed
+from ci_service.workspaces.git.repair import SALVAGE, has_every_object, rename_pack, repair, rescue
+from dynwf import CommandFailed, StepFailed
 
 logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
 _FROM_GIT = (pygit2.GitError, KeyError, subprocess.CalledProcessError)
-_WORDS_OF_DAMAGE = re.compile(r"zlib|inflat|corrupt|object not found|bad object|delta|pack ?file|invalid pack")
+_WORDS_OF_DAMAGE = re.compile(r"zlib|inflat|corrupt|delta|\bpack(file)?\b|object|unable to read|index file")
+_GIT_COMPLAINT = re.compile(r"^(?:fatal|error): .*", re.MULTILINE)
 # Reading every object takes long, and a pipeline or an origin can cause errors that look like damage.
 _BETWEEN_THOROUGH_LOOKS = 600
+
+
+def points_to_damage(error: Exception) -> bool:
+    if isinstance(error, CommandFailed):  # Its own git reads objects that the service never does.
+        return any(_WORDS_OF_DAMAGE.search(line) for line in _GIT_COMPLAINT.findall(error.result.tail))
+    return isinstance(error, _FROM_GIT) or bool(_WORDS_OF_DAMAGE.search(str(error)))
 
 
 class HealingMirror(Mirror):
     def __init__(self, path: Path, network: Executor, on_repair: Callable[[], object] = lambda: None) -> None:
         super().__init__(path, network)
         self.repairs, self._on_repair = 0, on_repair
+        self._mending = asyncio.Lock()
         self._retired: set[Path] = set()
         self._is_looked_over = not path.exists()
         self._found_whole_at = -math.inf
@@ -69,23 +78,29 @@ class HealingMirror(Mirror):
             return sha in open_repository(self.path)
         return False
 
-    async def mend(self, error: Exception | None = None) -> None:
-        """With its submodules' mirrors. `error` is what gave cause to look. Anything mended counts in `repairs`."""
-        suspect = error is not None and (isinstance(error, _FROM_GIT) or bool(_WORDS_OF_DAMAGE.search(str(error))))
-        async with self._fetching, self._pruning:
-            thorough = suspect and time.monotonic() > self._found_whole_at + _BETWEEN_THOROUGH_LOOKS
-            if found := await in_thread(partial(self._repair, thorough), self._network):
-                logger.warning("mended the mirror %s: %s", self.path, "; ".join(found))
-                self.repairs += 1
-                self._on_repair()
-            elif thorough:
-                self._found_whole_at = time.monotonic()
+    async def mend(self, *, suspect: bool = False) -> None:
+        """With its submodules' mirrors. Anything mended counts in `repairs`."""
+        async with self._mending:
+            thorough = suspect and not await self._reads_whole()
+            async with self._fetching, self._pruning:
+                if found := await in_thread(partial(self._repair, thorough), self._network):
+                    logger.warning("mended the mirror %s: %s", self.path, "; ".join(found))
+                    self.repairs += 1
+                    self._on_repair()
             self._is_looked_over = True
         for module in list(self._modules.values()):
             assert isinstance(module, HealingMirror)
             before = module.repairs
-            await module.mend(error)
+            await module.mend(suspect=suspect)
             self.repairs += module.repairs - before
+
+    async def _reads_whole(self) -> bool:
+        """Runs go on meanwhile, so a repack can make it say no."""
+        if time.monotonic() > self._found_whole_at + _BETWEEN_THOROUGH_LOOKS:
+            if not await in_thread(partial(has_every_object, self.path), self._network):
+                return False
+            self._found_whole_at = time.monotonic()
+        return True
 
     def _repair(self, thorough: bool) -> list[str]:
         packs = list(self.path.glob("objects/pack/*.pack"))
@@ -108,7 +123,7 @@ class HealingMirror(Mirror):
             return await work()
         except Exception as error:
             if not is_disk_full(error):
-                await self.mend(error)
+                await self.mend(suspect=points_to_damage(error))
             if self.repairs == before:
                 raise
         return await work()

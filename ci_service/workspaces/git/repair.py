@@ -38,7 +38,7 @@ def repair(mirror: Path, *, thorough: bool) -> list[str]:
             if not _index(mirror, pack):
                 return [*found, _set_aside(mirror, "a pack was damaged")]
             found.append("a pack's index was missing or damaged")
-    if not _has_every_ref(mirror) or (thorough and not _has_every_object(mirror)):
+    if not _has_every_ref(mirror) or (thorough and not has_every_object(mirror)):
         found.append(_set_aside(mirror, "objects were missing or damaged"))
     return found
 
@@ -133,7 +133,7 @@ def _has_every_ref(mirror: Path) -> bool:
         return False
 
 
-def _has_every_object(mirror: Path) -> bool:
+def has_every_object(mirror: Path) -> bool:
     """Not by `git fsck`, which also fails on oddities that old histories have."""
     packs = mirror.glob("objects/pack/*.pack")
     is_whole = all(_succeeds(mirror, "index-pack", "--verify", str(pack)) for pack in packs)
