@@ -9,7 +9,7 @@ from tests.support.waiting import wait_for
 # It exits with 0 when the engine stops it, which must not pass for success.
 SCRIPT = "trap 'exit 0' TERM; echo began; sleep 600 & wait"
 COMMAND = f'await step.run("a", ws, "{SCRIPT}", image="{BUSYBOX}", network=False, grace=0, secrets=%r)'
-DOCKERFILE = f"FROM {BUSYBOX}\nRUN echo be''gan; sleep 600"
+DOCKERFILE = f"FROM {BUSYBOX}\nRUN trap 'exit 1' TERM; echo be''gan; sleep 600 & wait"
 
 if os.geteuid() == 0:
 
