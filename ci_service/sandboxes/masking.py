@@ -57,7 +57,7 @@ def _searcher(forms: Collection[bytes], kind: MatchKind = MatchKind.Standard) ->
 class Secrets:
     def __init__(self, secrets: Iterable[str]) -> None:
         self._forms = sorted({form for secret in secrets for form in _forms(secret) if form.strip()})
-        # Past that, the matches would not fit in memory. Of two that overlap, the second's end may then show.
+        # Past that, the matches would not fit in memory. A mask then also covers any secret that could begin inside it.
         self._overlapping = _nesting(self._forms) <= _DEEPEST_NESTING
         self._search = _searcher(self._forms, MatchKind.Standard if self._overlapping else MatchKind.LeftmostLongest)
         self._heads = _searcher({form[:_HEAD] for form in self._forms if len(form) > _HEAD})
@@ -65,7 +65,8 @@ class Secrets:
 
     def find(self, data: bytes) -> list[tuple[int, int]]:
         matches = self._search.find_matches_as_indexes(data, overlapping=self._overlapping) if self._search else []
-        return sorted((start, end) for _, start, end in matches)
+        beyond = 0 if self._overlapping else self.longest - 1
+        return sorted((start, end + beyond) for _, start, end in matches)
 
     def undecided_from(self, data: bytes) -> int:
         """Where the data ends in the beginning of a secret; else its length."""

@@ -58,3 +58,9 @@ def test_no_piece_of_a_secret_shows_around_a_cut_in_the_log():
     before = masker.feed(b"a pass")
     masker.skip()
     assert before + masker.feed(b"word" + b"." * 30).strip(b".") == b"a "
+
+
+@given(_cuts)
+def test_a_secret_that_overlaps_one_of_many_nested_ones_is_masked_whole(cuts):
+    nested = ["a" * length for length in range(4, 40)]
+    assert b"b" not in masked([*nested, "aabbbbbb"], b"a" * 20 + b"bbbbbb" + b"." * 200, cuts)
