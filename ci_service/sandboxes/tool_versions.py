@@ -2,6 +2,7 @@
 
 import os
 import re
+import stat
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,6 +17,8 @@ _NAME = re.compile(r"(?P<label>\D*)(?P<number>\d+(?:\.\d+)*)(?:-.*)?", re.ASCII)
 class ToolVersions:
     places: Sequence[tuple[Path, str]]
     """Folders, each with a glob for the installations in it."""
+    shown: Sequence[str]
+    """The folders that commands see."""
 
     def folder_of(self, program: str, wanted: str) -> Path:
         """The `bin` of the installation with that name, or else of the newest whose version begins so."""
@@ -27,13 +30,19 @@ class ToolVersions:
             known = ", ".join(sorted({version or home.name for home, version in found.items()})) or "none"
             raise Invalid(
                 f"`tools` asks for {program} {wanted}, and the versions to choose from here are: {known}. "
-                f"Install it in a folder named like {program}-{wanted}, and list that in DYNWF_TOOLCHAINS"
+                f"Install it in a folder named like {program}-{wanted} that all may read, and list that in DYNWF_TOOLCHAINS"
             )
         return max(fitting, key=lambda home: [int(part or 0) for part in found[home].split(".")]) / "bin"
 
     def _having(self, program: str) -> Iterator[Path]:
         for folder, pattern in self.places:
-            yield from (home for home in sorted(folder.glob(pattern)) if os.access(home / "bin" / program, os.X_OK))
+            yield from (home for home in sorted(folder.glob(pattern)) if self._can_run(home / "bin" / program))
+
+    def _can_run(self, program: Path) -> bool:
+        """A shell passes over one that it cannot, and would run another version without a word."""
+        if not os.access(program, os.X_OK) or not any(map(program.resolve().is_relative_to, self.shown)):
+            return False
+        return os.geteuid() != 0 or all(path.stat().st_mode & stat.S_IXOTH for path in (program, *program.parents[:2]))
 
 
 def _version(name: str, program: str) -> str:

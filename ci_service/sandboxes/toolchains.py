@@ -44,7 +44,7 @@ class Toolchains:
     def variables(self, own: Mapping[str, str], tools: Mapping[str, str]) -> dict[str, str]:
         """All that a command with these variables and tools of its own gets."""
         env = {**self.env, **own}
-        first = [*([] if "PATH" in own else _INSTALLED_BY_STEPS), *self._chosen(tools)]
+        first = [*self._chosen(tools), *([] if "PATH" in own else _INSTALLED_BY_STEPS)]
         return env | {"PATH": os.pathsep.join([*first, env["PATH"]])}
 
     def _chosen(self, tools: Mapping[str, str]) -> list[str]:
@@ -93,7 +93,7 @@ def find_toolchains(settings: Settings, work: Path) -> Toolchains:
     if not any(Path(path).is_relative_to("/var/tmp") for path in (*layout.binds, *layout.links)):
         layout.links["/var/tmp"] = "/tmp"
     layout.hide(settings.data)
-    return Toolchains(layout, env | settings.command_env, ToolVersions(places))
+    return Toolchains(layout, env | settings.command_env, ToolVersions(places, list(layout.binds)))
 
 
 def _is_narrow(folder: Path, home: Path, data: Path) -> bool:

@@ -1,5 +1,7 @@
 """`tools=`, and the programs that a step installs for later ones."""
 
+import sys
+
 import pytest
 
 from ci_service.errors import Invalid
@@ -28,7 +30,9 @@ def test_the_newest_that_fits_is_chosen(tmp_path, wanted, chosen):
     for name in ("3.1.5", "v3.12.9", "cpython-3.12.10-linux-x86_64-gnu", "pypy-3.12.11", "3.13.0", "3.13.1t"):
         install(tmp_path, name)
     install(tmp_path, "3.14.0", program="ruby")
-    versions = ToolVersions([(tmp_path, "*")])
+    (tmp_path / "3.14.1/bin").mkdir(parents=True)
+    (tmp_path / "3.14.1/bin/python").symlink_to(sys.executable)  # Out of commands' sight.
+    versions = ToolVersions([(tmp_path, "*")], [str(tmp_path)])
     assert versions.folder_of("python", wanted) == tmp_path / chosen / "bin"
     with pytest.raises(Invalid, match=r"python 3\.14, .* 3\.1\.5, 3\.12\.10, 3\.12\.9, 3\.13\.0, 3\.13\.1t, pypy"):
         versions.folder_of("python", "3.14")
