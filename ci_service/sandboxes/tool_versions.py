@@ -30,7 +30,7 @@ class ToolVersions:
             known = ", ".join(sorted({version or home.name for home, version in found.items()})) or "none"
             raise Invalid(
                 f"`tools` asks for {program} {wanted}, and the versions to choose from here are: {known}. "
-                f"Install it in a folder named like {program}-{wanted} that all may read, and list that in DYNWF_TOOLCHAINS"
+                f"Install it in a folder like {program}-{wanted} that all may read, and list that in DYNWF_TOOLCHAINS"
             )
         return max(fitting, key=lambda home: [int(part or 0) for part in found[home].split(".")]) / "bin"
 
