@@ -36,7 +36,7 @@ def go(project: Project) -> Plan:
 
 def cmake(project: Project) -> Plan:
     # Not `build`, which some projects commit.
-    build = Step("build", 'cmake -S . -B _build && cmake --build _build --parallel "$(nproc)"', {"caches": ["_build"]})
+    build = Step("build", "cmake -S . -B _build && cmake --build _build --parallel $(nproc)", {"caches": ["_build"]})
     has_tests = re.search(r"(?im)^\s*(enable_testing\s*\(|include\s*\(\s*CTest\b)", project.text("CMakeLists.txt"))
     test = "ctest --test-dir _build --output-on-failure --output-junit junit.xml"
     return Plan("CMake", [build], [Step("test", test, {"junit": "_build/junit.xml"})] if has_tests else [])
