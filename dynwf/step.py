@@ -92,7 +92,7 @@ class WorkflowStep:
             if not isinstance(error, StepFailed):
                 raise error
         if errors:
-            failure = StepFailed("; ".join(f"{name}: {error}" for name, error in errors.items()))
+            failure = StepFailed("; ".join(f"{name}: {_with_cause(error)}" for name, error in errors.items()))
             failure.results = results
             raise failure
         return results
@@ -120,6 +120,11 @@ class WorkflowStep:
                 f"{seconds / 86400:g} days is over the limit of {self._longest_wait / 86400:g} (DYNWF_MAX_WAIT_SECONDS)"
             )
         return seconds
+
+
+def _with_cause(error: BaseException) -> str:
+    """A step that fails in a `finally` or an `except` must not hide the failure that led there."""
+    return f"{error.__context__}, and then {error}" if isinstance(error.__context__, StepFailed) else str(error)
 
 
 def _checked(what: str, text: str) -> str:

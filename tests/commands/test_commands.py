@@ -98,6 +98,19 @@ def test_a_join_inside_a_join_is_summarised_and_fails_in_a_step(service):
     )
 
 
+def test_a_branchs_failed_clean_up_does_not_hide_what_failed_first(service):
+    run = service.run("""
+        async def branch():
+            try:
+                await step.run("test", ws, "exit 1")
+            finally:
+                await step.run("clean", ws, "exit 2")
+
+        await step.all(branch=branch())
+    """)
+    assert run.error().endswith("branch: `exit 1` exited with code 1, and then `exit 2` exited with code 2")
+
+
 def test_a_command_has_devices_terminals_and_shared_memory(either_user):
     script = (
         "echo x > /dev/null; head -c 1 /dev/urandom > /dev/shm/x; cat <(echo hi); python3 -c 'import os; os.openpty()'"
