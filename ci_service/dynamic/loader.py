@@ -1,12 +1,12 @@
 """Turns a tenant's source into something that the engine can run."""
 
 import hashlib
-from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
+from cachetools import LRUCache
 from msgspec import Raw
 
 from ci_service.dynamic import requests
@@ -80,26 +80,21 @@ class LoadedCode:
     def mentions(self, word: bytes) -> bool:
         return any(word in text for text in load(bytes(self.code["files"]).decode()).values())
 
-    @property
-    def size(self) -> int:
-        return len(self.code["files"]) + _ENTRY_BYTES
-
 
 class Loader:
     def __init__(self, isolates: Isolates) -> None:
         self._isolates = isolates
-        self._cache: OrderedDict[str, LoadedCode] = OrderedDict()
-        self._size = 0
+        self._cache: LRUCache[str, LoadedCode] = LRUCache(_CACHE_BYTES, _weight)
 
     async def get(self, id: str, load_code: Callable[[], Awaitable[Code]]) -> LoadedCode:
         """One id must always mean the same code: `load_code` is called only if it is not cached."""
         if id not in self._cache:
             code = await load_code()
             message = {"root": code.root, "main": code.main, "files": Raw(dump(dict(code.files), "the source"))}
-            if id not in self._cache:
-                self._cache[id] = LoadedCode(self._isolates, message)
-                self._size += self._cache[id].size
-        self._cache.move_to_end(id)
-        while self._size > _CACHE_BYTES and len(self._cache) > 1:
-            self._size -= self._cache.popitem(last=False)[1].size
+            self._cache[id] = LoadedCode(self._isolates, message)
         return self._cache[id]
+
+
+def _weight(loaded: LoadedCode) -> int:
+    """The cache would refuse one that is larger than itself."""
+    return min(len(loaded.code["files"]) + _ENTRY_BYTES, _CACHE_BYTES)

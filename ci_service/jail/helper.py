@@ -30,6 +30,12 @@ def find_program(name: str) -> str:
     return path
 
 
+def launcher(module: str, arguments: Sequence[str]) -> list[str]:
+    """Runs the module's `main` with no site packages, which makes for a quick start."""
+    launch = f"import sys; sys.path.append(sys.argv.pop(1)); from {module} import main; main()"
+    return [sys.executable, "-ISc", launch, str(Path(ci_service.__file__).parents[1]), *arguments]
+
+
 async def readable(descriptor: int) -> None:
     loop, ready = asyncio.get_running_loop(), asyncio.Event()
     loop.add_reader(descriptor, ready.set)
@@ -61,11 +67,9 @@ class Helper:
     async def start(cls, module: str, arguments: Sequence[str], purpose: str) -> "Helper":
         ours, theirs = socket.socketpair(type=socket.SOCK_SEQPACKET)
         ours.setblocking(False)
-        launch = f"import sys; sys.path.append(sys.argv.pop(1)); from {module} import main; main()"
-        argv = [sys.executable, "-ISc", launch, str(Path(ci_service.__file__).parents[1]), *arguments]
         with theirs, open(os.memfd_create("errors"), "rb") as errors:
             process = subprocess.Popen(
-                argv,
+                launcher(module, arguments),
                 stdin=theirs.fileno(),
                 stdout=subprocess.DEVNULL,
                 stderr=errors,

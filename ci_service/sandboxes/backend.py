@@ -58,6 +58,11 @@ class Command:
             raise Invalid("a command, its cwd and its variables cannot hold a NUL character")
 
 
+def with_grace(script: str) -> str:
+    """With a trap, the shell outlives SIGTERM until the program that it runs has had its grace."""
+    return f"trap 'exit 143' TERM; {script}"
+
+
 @dataclass(frozen=True)
 class Mount:
     """The overlay at /ci. Paths are relative to the work folder."""

@@ -19,7 +19,7 @@ from ci_service.jail.helper import Helper, find_program, receive
 from ci_service.jail.spares import Spares
 from ci_service.jail.syscalls import command_filter
 from ci_service.sandboxes import network, spool, supervisor
-from ci_service.sandboxes.backend import GIT_OBJECTS, Command, CommandLost, Exit, Limits, Mount, Running
+from ci_service.sandboxes.backend import GIT_OBJECTS, Command, CommandLost, Exit, Limits, Mount, Running, with_grace
 from ci_service.sandboxes.cgroups import Group, Groups
 from ci_service.sandboxes.toolchains import find_toolchains
 from ci_service.settings import Settings
@@ -185,8 +185,7 @@ class Bubblewrap:
             options += ["--setenv", name, value]
         argv = command.argv
         if isinstance(argv, str):
-            # With a trap, bash outlives SIGTERM until the program that it runs has had its grace.
-            argv = ["bash", "-eo", "pipefail", "-c", f"trap 'exit 143' TERM; {argv}"]
+            argv = ["bash", "-eo", "pipefail", "-c", with_grace(argv)]
         return {
             "options": options,
             "argv": argv if group else [*_without_a_group(command.limits), *argv],

@@ -56,7 +56,8 @@ class Hosting:
     async def start(self, tenant: str, wanted: Sequence[NewInstance], *, reuse: bool) -> list[str]:
         def add(tx: Transaction) -> list[str]:
             binding = self._binding(tenant, self._registry.version(tx, tenant))
-            return replace(binding, on_create=None).add(tx, self._platform, wanted, reuse=reuse)  # It is not deleted.
+            # Reading the version has shown that the tenant is still there.
+            return replace(binding, on_create=None).add(tx, self._platform, wanted, reuse=reuse)
 
         return await self._database.write(add, narrow=not any(new.id for new in wanted))
 

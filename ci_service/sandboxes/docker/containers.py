@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ci_service.errors import Invalid, SetupError
-from ci_service.sandboxes.backend import GIT_OBJECTS, HOME, Command, Limits, Mount, Sidecar
+from ci_service.sandboxes.backend import GIT_OBJECTS, HOME, Command, Limits, Mount, Sidecar, with_grace
 from ci_service.sandboxes.docker.holders import Network
 
 # What a package manager or a database's entry point needs of root. NET_RAW would get round the routes.
@@ -34,8 +34,7 @@ _ENV = {
 
 
 def as_argv(command: Sequence[str] | str, shell: str = _BEST_SHELL) -> list[str]:
-    # With a trap, the shell outlives SIGTERM until the program that it runs has had its grace.
-    return ["sh", "-c", shell, "sh", f"trap 'exit 143' TERM; {command}"] if isinstance(command, str) else [*command]
+    return ["sh", "-c", shell, "sh", with_grace(command)] if isinstance(command, str) else [*command]
 
 
 def forks_were_refused(folder: Path) -> bool:

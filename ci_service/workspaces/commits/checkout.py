@@ -18,7 +18,7 @@ _CONFIG = """\
 [gc]
 	auto = 0
 [remote "origin"]
-	url = "{url}"
+	url = {url}
 	fetch = +refs/heads/*:refs/remotes/origin/*
 """
 
@@ -47,7 +47,7 @@ class Checkout:
             shown[f"refs/heads/{self.branch}"] = shown[f"refs/remotes/origin/{self.branch}"] = self.sha
         files = {
             "HEAD": f"ref: refs/heads/{self.branch}\n" if self.branch else f"{self.sha}\n",
-            "config": _CONFIG.format(url=self.url.replace("\\", "\\\\").replace('"', '\\"')),
+            "config": _CONFIG.format(url=quoted(self.url)),
             "packed-refs": "".join(f"{at} {name}\n" for name, at in sorted(shown.items())),
             "objects/info/alternates": f"{self.objects}\n",
         }
@@ -60,6 +60,11 @@ class Checkout:
                 file.write(text)
             owner.give(file.name)
         publish(Path(draft), layer)
+
+
+def quoted(text: str) -> str:
+    """For a git configuration file."""
+    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def _as_remote(ref: str) -> str:

@@ -10,7 +10,7 @@ import pygit2
 
 from ci_service.errors import TooLarge
 from ci_service.threads import in_thread
-from ci_service.workspaces.commits.checkout import Checkout
+from ci_service.workspaces.commits.checkout import Checkout, quoted
 from ci_service.workspaces.commits.worktree import RecentRepos, Worktree, file_paths
 from ci_service.workspaces.disk import Owner, all_paths, flush, remove_tree
 from ci_service.workspaces.git.lfs import fetch_objects
@@ -143,16 +143,12 @@ class Fork:
 
     def _config(self, part: _Part) -> str:
         sections = [
-            f"[submodule {_quoted(name)}]\n\tactive = true\n\turl = {_quoted(str(inner.origin.address))}\n"
+            f"[submodule {quoted(name)}]\n\tactive = true\n\turl = {quoted(str(inner.origin.address))}\n"
             for name, inner in part.inner.items()
         ]
         if part.links.large_files:
             smudge = _SMUDGE.format(store=f"{self._checkout.objects}/{PurePosixPath(LFS).name}")
             sections.append(
-                f'[filter "lfs"]\n\tclean = {_quoted(_CLEAN)}\n\tsmudge = {_quoted(smudge)}\n\trequired = true\n'
+                f'[filter "lfs"]\n\tclean = {quoted(_CLEAN)}\n\tsmudge = {quoted(smudge)}\n\trequired = true\n'
             )
         return "".join(sections)
-
-
-def _quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

@@ -10,7 +10,7 @@ from typing import Literal
 
 from ci_service.workspaces.disk import Owner
 from ci_service.workspaces.layers.files import Entry, Files
-from ci_service.workspaces.layers.overlay import OPAQUE
+from ci_service.workspaces.layers.overlay import OPAQUE, make_opaque, make_whiteout
 from ci_service.workspaces.layers.sealing import open_up
 
 How = Literal["same time", "new time", "link"]
@@ -45,7 +45,7 @@ def copy_up(layers: Sequence[Path], upper: Path, owner: Owner) -> None:
     copy_entries(Files(layers).root.walk(), upper, owner, "same time")
     for top in upper.iterdir():
         if top.is_dir() and not top.is_symlink():
-            os.setxattr(top, OPAQUE, b"y")
+            make_opaque(top)
 
 
 def mark_deletions(layers: Sequence[Path], upper: Path, owner: Owner) -> None:
@@ -58,8 +58,7 @@ def mark_deletions(layers: Sequence[Path], upper: Path, owner: Owner) -> None:
         for child in below.children():
             entry = present.get(name := os.path.basename(child.path))
             if entry is None:
-                os.mknod(folder / name, stat.S_IFCHR, 0)
-                owner.give(folder / name)
+                make_whiteout(folder / name, owner)
             elif child.is_folder and entry.is_dir(follow_symlinks=False):
                 mode = open_up(entry)
                 with suppress(OSError):

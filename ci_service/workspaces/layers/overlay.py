@@ -3,6 +3,9 @@
 import os
 import stat
 from collections.abc import Sequence
+from pathlib import Path
+
+from ci_service.workspaces.disk import Owner
 
 OPAQUE = "user.overlay.opaque"
 
@@ -19,6 +22,15 @@ def is_opaque(folder: str) -> bool:
         return os.getxattr(folder, OPAQUE, follow_symlinks=False) == b"y"
     except OSError:
         return False
+
+
+def make_opaque(folder: Path | str) -> None:
+    os.setxattr(folder, OPAQUE, b"y")
+
+
+def make_whiteout(path: Path, owner: Owner) -> None:
+    os.mknod(path, stat.S_IFCHR, 0)
+    owner.give(path)
 
 
 def status_of(path: str) -> os.stat_result | None:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ci_service.workspaces.disk import Owner, all_paths, flush, publish
-from ci_service.workspaces.layers.overlay import OPAQUE, is_opaque, is_whiteout, look_up
+from ci_service.workspaces.layers.overlay import is_opaque, is_whiteout, look_up, make_opaque
 
 MOST_LAYERS = 32
 
@@ -54,7 +54,7 @@ def _merge(group: Sequence[Path], below: Sequence[Path], target: Path, owner: Ow
                 if entry.is_dir(follow_symlinks=False):
                     merged.append(entry.path)
                 if not entry.is_dir(follow_symlinks=False) or is_opaque(entry.path):
-                    os.setxattr(path, OPAQUE, b"y")
+                    make_opaque(path)
                     beneath = []
                     break
             pending.append((path, merged, beneath))
