@@ -12,6 +12,7 @@ from ci_service.ci.caches.store import CacheStore
 from ci_service.ci.environments.deployments import deployed
 from ci_service.ci.environments.rules import environments_of
 from ci_service.ci.outputs.store import ArtifactStore
+from ci_service.ci.repos.ref_storage import remove_abandoned_storage
 from ci_service.ci.repos.store import SCOPE
 from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
@@ -27,11 +28,10 @@ _HOUR, _DAY = 3600, 86400
 
 async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore, artifacts: ArtifactStore) -> None:
     while True:
-        next_round = engine.clock.now() + _HOUR
-        while engine.clock.now() < next_round:
-            await engine.clock.wait(asyncio.Event(), next_round)
+        await engine.clock.sleep(_HOUR)
         try:
             await engine.database.write(caches.evict)
+            await engine.database.write(remove_abandoned_storage)
             await caches.remove_strays(older_than=time.time() - _HOUR)
             await _remove_stray_layers(engine, workspaces)
             artifacts.forget_strays()
@@ -43,6 +43,7 @@ async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore,
             for repo in known:
                 commits = await engine.database.read(partial(_commits_needed, repo_id=repo.id))
                 await workspaces.mirror(repo.id).keep_only(commits)
+                await workspaces.bases(repo.id).drop_damaged()
                 await workspaces.bases(repo.id).remove_unmoved(
                     engine.clock.now() - engine.settings.keep_files_days * _DAY
                 )
