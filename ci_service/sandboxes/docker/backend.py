@@ -14,7 +14,7 @@ from weakref import WeakValueDictionary
 
 from ci_service.errors import Invalid, SetupError
 from ci_service.sandboxes import spool
-from ci_service.sandboxes.backend import Command, Mount, Running
+from ci_service.sandboxes.backend import Command, Mount, Running, Sidecar
 from ci_service.sandboxes.docker import containers, pump, sdk
 from ci_service.sandboxes.docker.client import FOLDER_LABEL, SERVICE_LABEL, Client, EngineRefused, unless_gone
 from ci_service.sandboxes.docker.holders import Network
@@ -24,6 +24,7 @@ from ci_service.sandboxes.docker.running import Container, launch, pump_gone
 from ci_service.sandboxes.docker.sidecars import start_sidecar, stop_sidecars
 from ci_service.sandboxes.docker.tools import Tools
 from ci_service.settings import Settings
+from ci_service.tasks import side_by_side
 
 # It marks a folder that has had a container, and lists those that hold its networks.
 _MARK = "docker"
@@ -139,9 +140,8 @@ class Docker:
     async def _surround(self, command: Command, folder: str) -> Network | None:
         """Gives the command its network, with its services ready there."""
         path = self._work / folder
-        await self._client.call(
-            lambda _: None
-        )  # With no engine, the folder gets no mark, and needs none to be removed.
+        # With no engine, the folder gets no mark, and needs none to be removed.
+        await self._client.call(lambda _: None)
         (path / _MARK).write_text("")
         if command.services:
             networks = await self._networks.take_joined(1 + len(command.services), way_out=command.network)
@@ -153,16 +153,12 @@ class Docker:
         (path / _MARK).write_text("\n".join(network.container for network in networks))
         of_service = dict(zip(command.services, networks[1:], strict=True))
         containers.write_network_files(path, networks[0], of_service)
-        try:
-            async with asyncio.TaskGroup() as starts:
-                for name, sidecar in command.services.items():
-                    config = containers.sidecar_config(
-                        sidecar, command.limits, path, self._labels(folder), of_service[name]
-                    )
-                    container = f"{self._client.name_for(folder)}-{name}"
-                    starts.create_task(start_sidecar(self._client, container, config, name, sidecar))
-        except ExceptionGroup as group:
-            raise group.exceptions[0] from None
+
+        async def start(name: str, sidecar: Sidecar) -> None:
+            config = containers.sidecar_config(sidecar, command.limits, path, self._labels(folder), of_service[name])
+            await start_sidecar(self._client, f"{self._client.name_for(folder)}-{name}", config, name, sidecar)
+
+        await side_by_side(start(name, sidecar) for name, sidecar in command.services.items())
         return networks[0]
 
     def _began(self, folder: str, api: sdk.APIClient) -> bool:

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import os
 import subprocess
-import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-import ci_service
 from ci_service.errors import SetupError
-from ci_service.jail.helper import readable
+from ci_service.jail.helper import launcher, readable
 from ci_service.sandboxes.backend import CommandLost, Exit
 from ci_service.sandboxes.docker import pump, sdk
 from ci_service.sandboxes.docker.client import Client, attach, unless_gone
 from ci_service.sandboxes.docker.containers import forks_were_refused
-
-_PUMP = f"import sys; sys.path.append(sys.argv[3]); from {pump.__name__} import main; main()"
 
 
 def launch(api: sdk.APIClient, name: str, config: Any, folder: Path, log_bytes: int) -> None:
@@ -26,16 +22,7 @@ def launch(api: sdk.APIClient, name: str, config: Any, folder: Path, log_bytes: 
     api.create_container_from_config(config, name)
     (folder / pump.REPORT).write_text(" " * 200)  # Its room is taken now, in case the command fills the disk.
     os.mkfifo(folder / pump.ALIVE)
-    argv = [
-        sys.executable,
-        "-I",
-        "-S",
-        "-c",
-        _PUMP,
-        str(folder),
-        str(log_bytes),
-        str(Path(ci_service.__path__[0]).parent),
-    ]
+    argv = launcher(pump.__name__, [str(folder), str(log_bytes)])
     with attach(api, name) as output, open(folder / pump.ALIVE, "r+b", buffering=0) as alive:
         process = subprocess.Popen(
             argv, stdin=output.fileno(), stdout=alive, stderr=subprocess.DEVNULL, env={}, start_new_session=True

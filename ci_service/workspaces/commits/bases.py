@@ -47,8 +47,8 @@ class Bases:
         base, change = self._showing(sha), None
         if base is None:
             async with self._lock:
-                base, change = (base, None) if (base := self._showing(sha)) else await self._choose(sha)
-        base.pins.add(holder)
+                base, change = await self._choose(sha)
+        base.pins.add(holder)  # With no wait since the lock was held, so nothing can have begun to move it.
         if change:
             await self._add_layer(base, sha, change)
         return [base.tree.root] if base.sha == sha else [base.tree.root, base.layers[sha]]
@@ -111,7 +111,9 @@ class Bases:
         return next((base for base in self._bases if base.sha and (base.sha == sha or sha in base.layers)), None)
 
     async def _choose(self, sha: str) -> tuple[_Base, Difference | None]:
-        """A base that it has brought to the commit, or else one that is in use and its difference from the commit."""
+        """A base that shows the commit, or else one that is in use and its difference from the commit."""
+        if showing := self._showing(sha):
+            return showing, None
         made = [base for base in self._bases if base.sha]
         unmade = [base for base in self._bases if not (base.sha or base.pins)]
         base = next((base for base in made if not base.pins), None)
@@ -128,10 +130,15 @@ class Bases:
 
     async def _add_layer(self, base: _Base, sha: str, change: Difference) -> None:
         """Those of different commits are made side by side."""
+        layer = replace(base.tree, root=self._folder / f"{base.tree.root.name}-{sha}", recent=RecentRepos())
+
+        def make() -> None:
+            with whole_or_not_at_all(layer.root):
+                layer.create_above(base.tree, sha, change)
+
         async with base.making[sha]:
             if sha not in base.layers:
-                layer = replace(base.tree, root=self._folder / f"{base.tree.root.name}-{sha}", recent=RecentRepos())
-                await in_thread(partial(whole_or_not_at_all(layer.root)(layer.create_above), base.tree, sha, change))
+                await in_thread(make)
                 base.layers[sha] = layer.root
 
     def _clear(self, base: _Base) -> None:

@@ -9,10 +9,11 @@ from pathlib import Path, PurePosixPath
 import pygit2
 
 from ci_service.errors import TooLarge
+from ci_service.tasks import side_by_side
 from ci_service.threads import in_thread
 from ci_service.workspaces.commits.checkout import Checkout, quoted
 from ci_service.workspaces.commits.worktree import RecentRepos, Worktree, file_paths
-from ci_service.workspaces.disk import Owner, all_paths, flush, remove_tree
+from ci_service.workspaces.disk import Owner, all_paths, flush, remove_tree, whole_or_not_at_all
 from ci_service.workspaces.git.lfs import fetch_objects
 from ci_service.workspaces.git.lfs_store import LfsStore
 from ci_service.workspaces.git.links import Links, find_links
@@ -98,12 +99,9 @@ class Fork:
         if await in_thread(lambda: not all(self._store.has(file.pointer) for file in links.large_files)):
             async with self._mirror.fetching_lfs:
                 await fetch_objects(part.origin, links.lfs_url, links.large_files, self._store)
-        try:
-            async with asyncio.TaskGroup() as group:
-                for module in links.submodules:
-                    group.create_task(self._fetch_module(part.inner[module.name], module.path, depth + 1))
-        except ExceptionGroup as failures:
-            raise failures.exceptions[0] from None
+        await side_by_side(
+            self._fetch_module(part.inner[module.name], module.path, depth + 1) for module in links.submodules
+        )
 
     async def _fetch_module(self, part: _Part, path: str, depth: int) -> None:
         with explained(f"submodule {path!r}"):
@@ -112,7 +110,7 @@ class Fork:
             await self._fetch_links(part, depth, submodules=True)
 
     def _write(self, top: _Part, layer: Path) -> None:
-        try:
+        with whole_or_not_at_all(layer):
             (layer / "workspace/.git").mkdir(parents=True)
             for part in top.walk():
                 folder = layer / "workspace" / part.path
@@ -124,9 +122,6 @@ class Fork:
                     self._store.place(file.pointer, folder / file.path, executable=file.executable)
             self._owner.give_tree(layer)
             flush([*all_paths(layer), *layer.parents[:3]])
-        except BaseException:
-            remove_tree(layer)
-            raise
 
     def _check_out(self, part: _Part, folder: Path, draft: Path) -> None:
         """As a repo of its own, whose objects a command finds below those of the mirror."""

@@ -1,6 +1,5 @@
 """Fetches LFS objects: through the batch API, or from the folder of an origin on this machine."""
 
-import asyncio
 import shlex
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AbstractContextManager
@@ -12,6 +11,7 @@ import httpx
 import msgspec
 
 from ci_service.errors import Invalid
+from ci_service.tasks import side_by_side
 from ci_service.threads import in_thread
 from ci_service.workspaces.git import programs
 from ci_service.workspaces.git.lfs_store import LfsStore
@@ -139,12 +139,7 @@ async def _download_all(
             with _about(file):
                 await _download(web, origin, file, objects.get(file.pointer.oid), store)
 
-    try:
-        async with asyncio.TaskGroup() as group:
-            for _ in range(_AT_ONCE):
-                group.create_task(work())
-    except ExceptionGroup as failures:
-        raise failures.exceptions[0] from None
+    await side_by_side(work() for _ in range(_AT_ONCE))
 
 
 async def _download(web: Web, origin: Origin, file: LargeFile, item: _Object | None, store: LfsStore) -> None:

@@ -19,6 +19,7 @@ from ci_service.blobs.bucket import Bucket
 from ci_service.engine.attempt import Attempt
 from ci_service.errors import StoreDown
 from ci_service.settings import Settings
+from ci_service.tasks import side_by_side
 from ci_service.threads import in_thread
 from ci_service.workspaces.disk import Owner
 from ci_service.workspaces.sharing.copies import Copies, source_of
@@ -63,12 +64,7 @@ class StoredCopies(Copies):
                 await self._fetch(attempt, missing.pop())
 
         with attempt.off_the_clock() if attempt else nullcontext():
-            try:
-                async with asyncio.TaskGroup() as group:
-                    for _ in missing[:_AT_ONCE]:
-                        group.create_task(fetch_some())
-            except ExceptionGroup as failures:
-                raise failures.exceptions[0] from None
+            await side_by_side(fetch_some() for _ in missing[:_AT_ONCE])
 
     async def put(self, attempt: Attempt | None, key: str, folder: Path) -> None:
         async def upload() -> None:
