@@ -117,7 +117,7 @@ def init(
     ] = None,
     force: Annotated[bool, typer.Option("--force", help="Replace the pipeline if there is one.")] = False,
 ) -> None:
-    """Write a first pipeline, .dynwf/ci.py, for a Python, Node, Rust or Go project."""
+    """Write a first pipeline, .dynwf/ci.py, for a Python, Node, Rust, Go or CMake project."""
     from ci_service.cli.init.writing import write_pipeline
 
     say(write_pipeline(folder, language, force=force))

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from ci_service.ci.repos.identities import Identities
 from ci_service.ci.repos.names import is_claimed
-from ci_service.ci.repos.store import NAME, Repo, Repos, repo_named, repos_claiming, update_repo
+from ci_service.ci.repos.store import NAME, Repo, Repos, repo_by_id, repo_named, repos_claiming, update_repo
 from ci_service.ci.repos.tables import repos
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
@@ -146,8 +146,8 @@ class Installations:
     def _rename_account(self, tx: Transaction, row: sa.Row[Any], account: str) -> None:
         tx.execute(apps.update().where(sa.func.lower(apps.c.owner) == row.account.lower()), {"owner": account})
         for (id,) in tx.execute(sa.select(repos.c.id).where(repos.c.installation_id == row.id)).all():
-            repo = Repo.from_row(tx.execute(sa.select(repos).where(repos.c.id == id)).one())
-            if repo.forge_id is not None and "~" not in repo.name:
+            repo = repo_by_id(tx, id)  # Only now, since an earlier one may have taken its name.
+            if repo and repo.forge_id is not None and "~" not in repo.name:
                 self._names.confirm(tx, repo, repo.forge_id, f"{account}/{repo.trusted_name.partition('/')[2]}")
 
     def would_allow(self, tx: Transaction, news: Installation) -> bool:

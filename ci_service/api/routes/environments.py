@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from fastapi import APIRouter
 from pydantic import AfterValidator, Field, StrictFloat, StrictInt
 
-from ci_service.api.models import Body, Cursor, Limit, Page, Text, TheService, View
+from ci_service.api.models import Body, Cursor, Limit, Page, Text, TheService, View, next_cursor
 from ci_service.api.permits import on_repo
 from ci_service.api.routes.repos import RepoName
 from ci_service.ci.environments.deployments import deployed, history
@@ -100,5 +100,4 @@ async def list_deployments(
     rows = await service.engine.database.read(
         lambda tx: history(tx, find_repo(tx, repo).id, environment, int(cursor) if cursor else None, limit + 1)
     )
-    items = [DeploymentView.model_validate(row) for row in rows[:limit]]
-    return Page(items=items, next=str(items[-1].id) if len(rows) > limit else None)
+    return Page(items=[DeploymentView.model_validate(row) for row in rows[:limit]], next=next_cursor(rows, limit))

@@ -1,24 +1,21 @@
 """Where forges deliver, and the log of what they delivered."""
 
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Request
 from fastapi.responses import JSONResponse
 from pydantic import Field
 
-from ci_service.api.models import Page, TheService, View
+from ci_service.api.models import Cursor, Limit, Page, TheService, View, next_cursor
 from ci_service.api.permits import OPEN, on_repo, on_service
 from ci_service.api.routes.repos import RepoName
 from ci_service.forges.deliveries import delivery_of
 from ci_service.intake import delivery_log
-from ci_service.intake.delivery_log import KEPT, Receipt
+from ci_service.intake.delivery_log import Receipt
 from ci_service.service.wiring import Service
 
 router = APIRouter(tags=["webhooks"])
-
-Cursor = Annotated[int | None, Query(ge=0, le=2**63 - 1)]
-Limit = Annotated[int, Query(ge=1, le=KEPT)]
 
 
 class DeliveryView(View):
@@ -72,7 +69,7 @@ async def receive(request: Request) -> JSONResponse:
 
 @router.get("/api/v1/repos/{owner}/{name}/deliveries", dependencies=[on_repo()], summary="List a repo's deliveries")
 async def list_deliveries(
-    repo: RepoName, service: TheService, cursor: Cursor = None, limit: Limit = 50
+    repo: RepoName, service: TheService, cursor: Cursor = "", limit: Limit = 50
 ) -> Page[DeliveryView]:
     return await _page(service, repo, cursor, limit)
 
@@ -82,11 +79,11 @@ async def list_deliveries(
     dependencies=[on_service()],
     summary="List the App's deliveries that were about no repo here",
 )
-async def list_app_deliveries(service: TheService, cursor: Cursor = None, limit: Limit = 50) -> Page[DeliveryView]:
+async def list_app_deliveries(service: TheService, cursor: Cursor = "", limit: Limit = 50) -> Page[DeliveryView]:
     return await _page(service, None, cursor, limit)
 
 
-async def _page(service: Service, repo: str | None, cursor: int | None, limit: int) -> Page[DeliveryView]:
-    rows = await service.engine.database.read(lambda tx: delivery_log.listed(tx, repo, cursor, limit + 1))
-    items = [DeliveryView.model_validate(row) for row in rows[:limit]]
-    return Page(items=items, next=str(rows[limit - 1].id) if len(rows) > limit else None)
+async def _page(service: Service, repo: str | None, cursor: str, limit: int) -> Page[DeliveryView]:
+    before = int(cursor) if cursor else None
+    rows = await service.engine.database.read(lambda tx: delivery_log.listed(tx, repo, before, limit + 1))
+    return Page(items=[DeliveryView.model_validate(row) for row in rows[:limit]], next=next_cursor(rows, limit))

@@ -1,17 +1,11 @@
 """Where a letter about a repo goes, and where its reader is sent."""
 
 from dataclasses import dataclass
-from typing import Any
-
-import sqlalchemy as sa
 
 from ci_service.ci.reports.outbox import Destination
-from ci_service.ci.repos.store import Repo
-from ci_service.ci.repos.tables import repos
+from ci_service.ci.repos.store import Repo, repo_by_id
 from ci_service.database import Transaction
 from ci_service.settings import Settings
-
-_REPO = sa.select(repos).where(repos.c.id == sa.bindparam("repo"))
 
 
 @dataclass(frozen=True)
@@ -25,7 +19,7 @@ class Addressee:
     installation_id: int | None
 
     @classmethod
-    def of(cls, repo: Repo | sa.Row[Any]) -> "Addressee":
+    def of(cls, repo: Repo) -> "Addressee":
         return cls(repo.id, repo.name, repo.forge, repo.forge_id, repo.installation_id)
 
     @property
@@ -34,8 +28,7 @@ class Addressee:
 
     def refreshed(self, tx: Transaction) -> "Addressee":
         """It may have been renamed, or the App installed, while the letter waited."""
-        row = tx.execute(_REPO, {"repo": self.id}).first()
-        return self.of(row) if row else self
+        return self.of(repo) if (repo := repo_by_id(tx, self.id)) else self
 
 
 def run_url(settings: Settings, run_id: str) -> str | None:

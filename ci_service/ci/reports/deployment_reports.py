@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from ci_service.ci.environments.tables import State, deployments
 from ci_service.ci.reports.addressing import Addressee, run_url
 from ci_service.ci.reports.outbox import Letter, Outbox
-from ci_service.ci.repos.tables import repos
+from ci_service.ci.repos.store import repo_by_id
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.forges.forges import Forges
@@ -32,8 +32,8 @@ class DeploymentReports:
         # Other tools act on a new deployment, so GitHub hears of none that has not passed its gate.
         if deployment.started_at is None or (deployment.is_open and deployment.state not in _STATES):
             return
-        repo = Addressee.of(tx.execute(sa.select(repos).where(repos.c.id == deployment.repo_id)).one())
-        if repo.forge == "github" and self._forges.of(repo):
+        found = repo_by_id(tx, deployment.repo_id)
+        if found and found.forge == "github" and self._forges.of(repo := Addressee.of(found)):
             about = {name: getattr(deployment, name) for name in ("id", "sha", "environment", "state", "is_open")}
             delay = _SETTLE_SECONDS.get(deployment.state, 0) if deployment.is_open else 0
             key, facts = f"deployment {deployment.id}", {"repo": vars(repo), **about}

@@ -134,7 +134,8 @@ class Identities:
         def store(tx: Transaction) -> bool:
             now = repo_by_id(tx, id)
             if now is None or (now.forge_id, now.trusted_name) != (repo.forge_id, repo.trusted_name):
-                self._check_again(tx, now)
+                if now:
+                    self.check_soon(tx, now)
             elif found and NAME.fullmatch(found.name):
                 self.names.confirm(tx, now, found.id, found.name)
                 return True
@@ -145,10 +146,6 @@ class Identities:
             return False
 
         return await self._database.write(store)
-
-    def _check_again(self, tx: Transaction, repo: Repo | None) -> None:
-        if repo:
-            self.check_soon(tx, repo)
 
     async def _look_up(self, repo: Repo, name: str) -> Identity | None:
         forge = self._forges.of(replace(repo, name=name))

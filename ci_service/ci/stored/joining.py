@@ -7,14 +7,10 @@ import sqlalchemy as sa
 
 from ci_service.blobs import keys
 from ci_service.blobs.bucket import Bucket
-from ci_service.ci.caches.store import entries
-from ci_service.ci.outputs.store import batches_of
-from ci_service.ci.outputs.tables import artifacts
+from ci_service.ci.stored.named import named_folders
 from ci_service.ci.stored.tables import store_owner
-from ci_service.database import Database, Transaction
-from ci_service.engine.tables import runs, steps
+from ci_service.database import Database
 from ci_service.errors import SetupError, StoreDown
-from ci_service.workspaces.sharing.copies import source_of
 from ci_service.workspaces.sharing.stored_copies import StoredCopies
 
 
@@ -48,14 +44,3 @@ async def upload_local_files(database: Database, copies: StoredCopies) -> int:
             await copies.save(None, [path])
             count += 1
     return count
-
-
-def named_folders(tx: Transaction) -> set[str]:
-    """From the work folder. `keys.of_folder` gives each one's key."""
-    of_steps = sa.select(steps.c.layers, steps.c.failed_layers).join(runs).where(~runs.c.files_expired)
-    layers = (layer for row in tx.execute(of_steps) for layer in (*(row.layers or ()), *(row.failed_layers or ())))
-    return {
-        *(source_of(layer) for layer in layers if layer.startswith(f"{keys.RUNS}/")),
-        *(f"{keys.CACHE}/{name}" for name in tx.execute(sa.select(entries.c.name)).scalars()),
-        *batches_of(tx.execute(sa.select(artifacts.c.run_id, artifacts.c.blob))),
-    }

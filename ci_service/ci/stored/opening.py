@@ -8,7 +8,7 @@ from ci_service.ci.stored.tables import store_owner
 from ci_service.engine.core import Engine
 from ci_service.workspaces.sharing.copies import Copies
 
-__all__ = ["open_copies", "store_owner"]
+__all__ = ["open_copies", "store_owner"]  # The table belongs to the schema even if there is no store.
 
 
 @asynccontextmanager
@@ -20,6 +20,7 @@ async def open_copies(engine: Engine) -> AsyncIterator[Copies]:
         yield Copies()
         return
 
+    # The store's client is slow to load.
     from ci_service.blobs.bucket import Bucket
     from ci_service.ci.stored.joining import claim, upload_local_files
     from ci_service.ci.stored.sweeping import Sweeper

@@ -14,10 +14,9 @@ from ci_service import migrations
 from ci_service.blobs import keys
 from ci_service.blobs.bucket import Bucket
 from ci_service.ci.secrets.keyring import keyring
-from ci_service.ci.stored.joining import named_folders
+from ci_service.ci.stored.named import named_folders, named_layers
 from ci_service.ci.stored.tables import store_owner
 from ci_service.database import Database, Transaction
-from ci_service.engine.tables import runs, steps
 from ci_service.errors import SetupError
 from ci_service.operations.backup import commits, container, rows
 from ci_service.operations.backup.manifest import BLOBS, FOLDERS, FORMAT, MANIFEST, MIRRORS, TABLES, Manifest
@@ -64,13 +63,11 @@ def _snapshot(settings: Settings, writer: container.Writer, tx: Transaction) -> 
     if revision != migrations.newest():
         raise SetupError("the database is of another version of dynwf; back it up with the version that serves it")
     token = settings.data / "admin-token.sha256"
-    of_steps = tx.execute(sa.select(steps.c.layers, steps.c.failed_layers).join(runs).where(~runs.c.files_expired))
-    layers = (layer for row in of_steps for some in row for layer in some or ())
     manifest = Manifest(
         format=FORMAT,
         revision=revision,
         taken_at=f"{datetime.now(UTC):%Y-%m-%d %H:%M:%S} UTC",
-        links=sorted({layer for layer in layers if source_of(layer) != layer}),
+        links=sorted(layer for layer in named_layers(tx) if source_of(layer) != layer),
         key_check=tx.execute(sa.select(keyring.c.signing_key)).scalar(),
         admin_token_digest=token.read_text().strip() if token.exists() else None,
         commits=commits.needed(tx),
