@@ -20,6 +20,7 @@ from ci_service.cli.steps_view import StepsView
 from ci_service.errors import Refusal, SetupError
 from ci_service.forges.deliveries import sign
 from ci_service.jail.helper import find_program
+from ci_service.local.platform import NOT_A_SERVICES
 from ci_service.workspaces.disk import remove_tree
 
 _REPO = "demo/eta"
@@ -62,7 +63,8 @@ def _push_to_deploy(api: httpx.Client, folder: Path) -> None:
 @contextmanager
 def _service(data: Path) -> Iterator[httpx.Client]:
     token = secrets.token_hex(16)
-    env = {**os.environ, "DYNWF_ADMIN_TOKEN": token, "DYNWF_GITHUB_TOKEN": "", "DYNWF_LOG_LEVEL": "warning"}
+    own = {f"DYNWF_{name.upper()}": str(value or "") for name, value in NOT_A_SERVICES.items()}
+    env = {**os.environ, **own, "DYNWF_ADMIN_TOKEN": token, "DYNWF_LOG_LEVEL": "warning"}
     argv = [sys.executable, "-Pm", "ci_service", "serve", "--data", str(data), "--host", "127.0.0.1", "--port", "0"]
     with subprocess.Popen(argv, env=env, stdout=subprocess.PIPE, text=True) as process:
         try:

@@ -81,6 +81,7 @@ def test_the_package_runs_the_demo_installed_from_a_wheel_or_from_git(folder):
             subprocess.run([*install, "-c", ROOT / "requirements-dev.txt"], **environment)
             # Each module is compiled once, and none may come from the checkout.
             env = clean_env(PYTHONDONTWRITEBYTECODE="", PYTHONPATH="")
+            env |= {"DYNWF_DATABASE_URL": "a real service's", "DYNWF_BLOB_URL": "its store", "DYNWF_WORKER": "false"}
             demo = subprocess.run(
                 [checkout / "venv/bin/dynwf", "demo"], cwd=folder, capture_output=True, text=True, env=env
             )
