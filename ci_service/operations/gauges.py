@@ -17,9 +17,12 @@ from ci_service.engine.slots import FairSlots
 from ci_service.engine.tables import Status, runs
 
 _RUNS = sa.select(runs.c.status, sa.func.count().label("runs")).group_by(runs.c.status)
-_OUTBOX = sa.select(sa.func.count().label("depth"), sa.func.min(letters.c.changed_at).label("oldest")).where(
-    letters.c.due_at.is_not(None)
-)
+_WAS_TRIED = letters.c.faults + letters.c.refusals > 0
+# A running check's letter stays in the outbox until its next refresh, and is not late before then.
+_OUTBOX = sa.select(
+    sa.func.count().label("depth"),
+    sa.func.min(sa.case((_WAS_TRIED, letters.c.changed_at), else_=letters.c.due_at)).label("oldest"),
+).where(letters.c.due_at.is_not(None), _WAS_TRIED | (letters.c.due_at <= sa.bindparam("now")))
 _WORKERS = sa.select(IS_ALIVE.label("is_alive"), *workers.c["draining", "slots", "runs"])
 
 
@@ -60,10 +63,14 @@ def _of_slots(name: str, what: str, slots: FairSlots) -> list[Metric]:
 
 def of_database(now: float, tx: Transaction, *, is_cluster: bool) -> list[Metric]:
     counts = dict.fromkeys(map(str, Status), 0) | {row.status: row.runs for row in tx.execute(_RUNS)}
-    outbox = tx.execute(_OUTBOX).one()
+    outbox = tx.execute(_OUTBOX, {"now": now}).one()
     return [
         _by("status", "runs", "The runs that are kept.", counts),
-        gauge("outbox_depth", "Reports and notifications that are still to be sent.", outbox.depth),
+        gauge(
+            "outbox_depth",
+            "Reports and notifications that are due, or have failed and will be tried again.",
+            outbox.depth,
+        ),
         gauge("outbox_age_seconds", "How long the oldest has waited.", max(now - (outbox.oldest or now), 0)),
         *(_of_workers(tx) if is_cluster else ()),
     ]

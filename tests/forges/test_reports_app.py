@@ -1,6 +1,7 @@
 """What the GitHub App adds: check runs, deployments, and tokens for commands and fetches."""
 
 import base64
+import re
 
 import httpx
 import pytest
@@ -52,8 +53,6 @@ def test_failed_tests_are_annotated_once_though_answers_are_lost(service):
         service.github.fail_once(method, f"{project.name}/check-runs")
     run = project.pull_request().parked()
     _check(run, "in_progress")
-    run.send("go").error()
-    check = _check(run, "failure", hurry=1)
 
     def lookups():
         service.clock.skip(1)
@@ -61,6 +60,9 @@ def test_failed_tests_are_annotated_once_though_answers_are_lost(service):
             r.method == "GET" and "check-runs" in r.url.path for r in service.github.requests_about(project.name)
         )
 
+    wait_for(lookups)  # Or that try could refresh the running check, and use up the second lost answer.
+    run.send("go").error()
+    check = _check(run, "failure", hurry=1)
     wait_for(lambda: lookups() == 2)
     assert service.github.checks_of(run.id) == [check]
     assert (check["name"], check["head_sha"], _buttons(check)) == ("dynwf", project.sha, ["retry"])
@@ -110,6 +112,22 @@ def test_fifty_steps_over_hours_cost_ten_requests_at_most(service):
     wait_for(lambda: service.clock.skip(240) or run.get()["status"] == "complete")
     assert _check(run, "success")["output"]["summary"].count("✅") == 50
     assert len(service.github.requests) - before < 10  # A fetch from GitHub would take one more token.
+
+
+def test_a_check_counts_as_late_when_github_is_down_and_not_between_its_refreshes(start):
+    def outbox():
+        return [float(value) for value in re.findall(r"(?m)^dynwf_outbox_\w+ (.+)", service.http.get("/metrics").text)]
+
+    service = start()
+    run = _installed(service, 'await step.wait_for_event("long", type="go")').push().parked()
+    _check(run, "in_progress")
+    service.clock.skip(700)
+    wait_for(lambda: outbox() == [0, 0], outbox, 5)
+    service.github.outages["*"] = httpx.Response(502)
+    run.send("go").output()
+    service.clock.skip(700)
+    depth, age = outbox()
+    assert depth == 1 and 700 <= age < 800
 
 
 def test_a_commands_token_is_narrow_masked_and_revoked(service):
@@ -193,7 +211,10 @@ def test_a_deployment_shows_once_it_has_passed_its_gate(service):
     run = project.push().parked()
     assert "to deploy to production" in _check(run, "action_required")["output"]["summary"]
     assert service.github.deployments_of(project.name) == []
+    service.clock.skip(600)
     run.approve().output()
+    times = re.findall(r"\| deploy \|.*\| ([\d.]+) s", _check(run, "success", hurry=1)["output"]["summary"])
+    assert len(times) == 3 and max(map(float, times)) < 600
     shown = service.github.deployments_of
     wait_for(lambda: service.clock.skip(1) or any("success" in each["states"] for each in shown(project.name)))
     [deployment] = shown(project.name)

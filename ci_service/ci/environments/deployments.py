@@ -39,6 +39,12 @@ def approval_times(tx: Transaction, run_id: str) -> list[tuple[str, float]]:
     return [(row.environment, row.verdicts[-1]["at"]) for row in rows if row.verdicts]
 
 
+def approved_at(step: sa.Row[Any], approvals: list[tuple[str, float]]) -> float | None:
+    """When the step's wait for approvers ended, if it had one. `approvals` are its run's `approval_times`."""
+    own = (at for environment, at in approvals if environment == step.environment)
+    return next((at for at in own if step.started_at <= at <= (step.finished_at or at)), None)
+
+
 def current_at(tx: Transaction, like: sa.Row[Any], time: float | None) -> sa.Row[Any] | None:
     """The deployment that the same run had to the same environment by then."""
     query = sa.select(deployments).filter_by(run_id=like.run_id, environment=like.environment)

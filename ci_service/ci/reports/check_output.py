@@ -2,12 +2,13 @@
 
 import posixpath
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import sqlalchemy as sa
 
 from ci_service.ci.environments.approvals import Request
+from ci_service.ci.environments.deployments import approval_times, approved_at
 from ci_service.ci.outputs.results import read_results
 from ci_service.ci.outputs.tables import Verdict
 from ci_service.ci.reports.standing import Phase, Standing
@@ -41,10 +42,11 @@ class Details:
     failures: Sequence[sa.Row[Any]] = ()
     failure_count: int = 0
     requests: Sequence[Request] = ()
+    approvals: list[tuple[str, float]] = field(default_factory=list)
 
 
 def read_details(tx: Transaction, run: sa.Row[Any], standing: Standing, requests: Sequence[Request]) -> Details:
-    shown = steps.c["number", "name", "status", "cached", "allowed_failure", "started_at", "finished_at"]
+    shown = steps.c["number", "name", "status", "cached", "allowed_failure", "environment", "started_at", "finished_at"]
     query = sa.select(*shown, sa.func.count().over().label("total")).where(steps.c.run_id == run.id, ~steps.c.discarded)
     # Where there are too many, those that passed are the ones to leave out.
     rows = tx.execute(query.order_by(steps.c.status == Status.COMPLETE, steps.c.number).limit(_MOST_STEPS)).all()
@@ -55,7 +57,9 @@ def read_details(tx: Transaction, run: sa.Row[Any], standing: Standing, requests
         count += page.counts[verdict]
     in_order, total = sorted(rows, key=lambda row: row.number), rows[0].total if rows else 0
     asked = requests if standing.phase == Phase.ASKING else ()
-    return Details(run.generation, in_order, total, failures[:_MOST_ANNOTATIONS], count, asked)
+    return Details(
+        run.generation, in_order, total, failures[:_MOST_ANNOTATIONS], count, asked, approval_times(tx, run.id)
+    )
 
 
 def check_fields(standing: Standing, details: Details) -> dict[str, Any]:
@@ -92,7 +96,8 @@ def _summary(standing: Standing, details: Details) -> str:
     parts = [fenced(standing.text) if standing.phase in (Phase.FAILED, Phase.BROKEN) else as_text(standing.text)]
     parts += map(_request, details.requests)
     if details.steps:
-        parts.append("\n".join(["| step | result | time |", "| --- | --- | --- |", *map(_row, details.steps)]))
+        rows = (_row(step, approved_at(step, details.approvals) or step.started_at) for step in details.steps)
+        parts.append("\n".join(["| step | result | time |", "| --- | --- | --- |", *rows]))
     if more := details.step_count - len(details.steps):
         parts.append(f"{more} more steps are not shown.")
     if details.failure_count:
@@ -113,9 +118,9 @@ def _request(request: Request) -> str:
     return f"The step {as_text(request.step)} needs {count}{who}{where}."
 
 
-def _row(step: sa.Row[Any]) -> str:
+def _row(step: sa.Row[Any], began: float) -> str:
     result = "⚠️ failed, which is allowed" if step.allowed_failure else _RESULTS.get(step.status, f"⏳ {step.status}")
-    took = "" if step.finished_at is None else f"{step.finished_at - step.started_at:.1f} s"
+    took = "" if step.finished_at is None else f"{step.finished_at - began:.1f} s"
     return f"| {as_text(step.name)} | {result} | {'cached' if step.cached else took} |"
 
 
