@@ -85,6 +85,19 @@ def test_a_repo_is_added_from_its_checkout_with_one_webhook(service, dynwf, chec
     assert github.hooks["typed/app"] == [OTHER]
 
 
+def test_a_lone_service_is_its_own_worker(service, dynwf):
+    [worker] = dynwf.json("workers")
+    assert (worker["id"], worker["slots"], worker["alive"]) == ("local", service.settings.slots, True)
+
+
+def test_a_repo_that_wants_no_webhook_is_told_only_the_secret(service, dynwf, folder):
+    printed = dynwf("repo", "add", "typed/local", folder, "--no-webhook").stdout
+    assert "dynwf trigger" in printed and OURS not in printed
+    assert (
+        deliver(service, "ping", {"repository": {"full_name": "typed/local"}}, printed.split()[-1]).status_code == 202
+    )
+
+
 def test_a_webhook_that_cannot_be_created_is_spelt_out(service, dynwf, checkout):
     checkout("https://maintainer:password@github.test/typed/locked")
     printed = dynwf("repo", "add").stdout

@@ -1,6 +1,5 @@
 """Workers, and their reserved labels."""
 
-import socket
 from datetime import datetime
 
 from fastapi import APIRouter
@@ -9,7 +8,7 @@ from pydantic import Field
 from ci_service.access.callers import Role
 from ci_service.api.models import Body, Page, Text, TheService, View
 from ci_service.api.permits import on_service
-from ci_service.cluster.workers import all_workers
+from ci_service.operations.workers import workers_of
 
 router = APIRouter(prefix="/api/v1", tags=["service"], dependencies=[on_service(read=Role.VIEWER)])
 
@@ -38,12 +37,7 @@ class ReservationView(View):
 
 @router.get("/workers", summary="List the workers, with their load")
 async def list_workers(service: TheService) -> Page[WorkerView]:
-    settings, engine = service.settings, service.engine
-    if settings.database_url:
-        return Page(items=[WorkerView.model_validate(row) for row in await engine.database.read(all_workers)])
-    about = {"id": "local", "name": settings.worker_name or socket.gethostname(), "labels": settings.labels}
-    load = {"slots": settings.slots, "runs": service.platform.active_runs, "draining": False, "alive": True}
-    return Page(items=[WorkerView.model_validate({**about, **load, "seen_at": engine.clock.now()})])
+    return Page(items=[WorkerView.model_validate(each) for each in await workers_of(service.platform)])
 
 
 @router.put("/labels/{label}", status_code=204, summary="Reserve a label for one environment")

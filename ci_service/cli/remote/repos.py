@@ -48,9 +48,8 @@ def add(
         credentials["token"] = read_secret("Token", token_file)
     repo = {"name": name, "clone_url": clone_url or _origin_url(name, has_key=bool(ssh_key)), "forge": forge}
     added = client.send("POST", "/repos", repo | {"credentials": credentials or None, "create_webhook": webhook})
-    report(
-        added, as_json, f"Added {added['name']}, which is cloned from {added['clone_url']}\n{_next(added, client.url)}"
-    )
+    advice = _about_webhook(added, client.url) if webhook else _without_webhook(added)
+    report(added, as_json, f"Added {added['name']}, which is cloned from {added['clone_url']}\n{advice}")
 
 
 def _origin_url(name: str, has_key: bool) -> str:
@@ -61,7 +60,14 @@ def _origin_url(name: str, has_key: bool) -> str:
     return str(address.over_https() if address.scheme == "ssh" and not has_key else address)
 
 
-def _next(added: Record, service_url: str) -> str:
+def _without_webhook(added: Record) -> str:
+    return (
+        f"Start a run with `dynwf trigger --repo {added['name']}`.\n"
+        f"Should you add a webhook later, its secret is shown this once: {added['webhook_secret']}"
+    )
+
+
+def _about_webhook(added: Record, service_url: str) -> str:
     hook = added["webhook"]
     if hook["created"]:
         return f"Created its webhook to {hook['url']}\nCommit .dynwf/ci.py and push."
