@@ -1,13 +1,12 @@
 import compileall
 import os
-import tempfile
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
-from ci_service.workspaces.disk import remove_tree
+from tests.support.folders import disk_folder
 from tests.support.postgres import Postgres
 from tests.support.s3 import running_s3
 from tests.support.services import InProcess, InThread
@@ -30,17 +29,6 @@ for package in ("ci_service", "dynwf"):
 
 for name in [name for name in os.environ if name.startswith("DYNWF_")]:
     del os.environ[name]
-
-
-@contextmanager
-def disk_folder():
-    """Not under /tmp, which may be in memory and unable to hold overlays. Its name is as awkward as people's are."""
-    folder = Path(tempfile.mkdtemp(prefix="dynwf tést,:-", dir="/var/tmp"))
-    folder.chmod(0o755)
-    try:
-        yield folder
-    finally:
-        remove_tree(folder)
 
 
 @pytest.fixture

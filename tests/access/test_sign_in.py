@@ -2,8 +2,8 @@
 
 import pytest
 
-from tests.conftest import disk_folder
 from tests.support.callers import Client, change_repo, on_github, signed_in, token
+from tests.support.folders import disk_folder
 from tests.support.github import refusal
 from tests.support.services import InThread
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.conftest import disk_folder
 from tests.support.containers import WithDocker, containers_of, leftovers
 from tests.support.docker import BUSYBOX, shared_engine
+from tests.support.folders import disk_folder
 from tests.support.services import Forked, InProcess
 from tests.support.users import as_ordinary_user
 from tests.support.waiting import wait_for

@@ -4,9 +4,9 @@ import os
 
 import pytest
 
-from tests.conftest import disk_folder
 from tests.support.containers import WithDocker, leftovers
 from tests.support.docker import BUSYBOX, shared_engine
+from tests.support.folders import disk_folder
 from tests.support.services import InProcess
 from tests.support.users import as_ordinary_user
 from tests.support.waiting import wait_for

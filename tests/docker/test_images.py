@@ -5,9 +5,9 @@ import pytest
 from ci_service.errors import Invalid
 from ci_service.sandboxes.docker.dockerfile import check_trigger, pin_images
 from ci_service.sandboxes.docker.sdk import INDEX_NAME as HUB
-from tests.conftest import disk_folder
 from tests.support.containers import PASSWORD, USER, WithDocker, false_registry, fork_run, private_registry
 from tests.support.docker import BUSYBOX, shared_engine
+from tests.support.folders import disk_folder
 from tests.support.waiting import wait_for
 
 DOCKERFILE = f"""\

@@ -16,7 +16,7 @@ from ci_service.dynamic import (
     open_platform,
     wrap_workflow_binding,
 )
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.tenants import source
 
 pytestmark = pytest.mark.both_stores

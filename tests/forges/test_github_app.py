@@ -12,7 +12,7 @@ import sqlalchemy as sa
 
 from ci_service.audit import audit
 from ci_service.ci.environments.approvals import open_requests
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.github import WEB, refusal
 from tests.support.intake import APP_SECRET, about, add, as_app, log, put_app, repo, runs, unique
 from tests.support.projects import Run, deliver

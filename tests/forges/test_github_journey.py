@@ -7,7 +7,7 @@ import re
 import httpx
 import pytest
 
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.intake import about, as_app, repo
 from tests.support.services import InThread
 from tests.support.waiting import wait_for

@@ -6,7 +6,7 @@ import re
 import httpx
 import pytest
 
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.git_hosts import LOGIN, link
 from tests.support.github.installing import install_app
 from tests.support.projects import WEBHOOK_SECRET

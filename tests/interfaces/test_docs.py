@@ -3,10 +3,8 @@
 import os
 import re
 import subprocess
-import textwrap
 from functools import cache, partial
 from itertools import pairwise
-from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -14,20 +12,12 @@ from typer.main import get_command
 
 from ci_service.cli.remote.app import commands
 from ci_service.settings import Settings
+from tests.support.manual import PAGES, PIPELINES, ROOT, blocks
 from tests.support.projects import Run, deliver
 from tests.support.services import DYNWF, TOKEN, clean_env
 from tests.support.waiting import wait_for
 
-ROOT = Path(__file__).parents[2]
-PAGES = {path.name: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 MAKEFILE = "build:\n\techo built > out\ntest:\n\ttrue\ndeploy:\n\tcat out; echo $$DEPLOY_KEY\n"
-
-
-def blocks(page, language):
-    return [textwrap.dedent(code) for code in re.findall(rf"```{language}\n(.*?) *```", PAGES[page], re.DOTALL)]
-
-
-PIPELINES = [code for page in PAGES for code in blocks(page, "python") if "class CIPipeline" in code]
 # Each recipe needs a project of its own, and has a test of its own.
 FOR_ANY_PROJECT = [code for code in PIPELINES if code not in blocks("recipes.md", "python")]
 

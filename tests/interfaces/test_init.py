@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 
 from ci_service.cli.main import app
 from ci_service.local.mistakes import find_mistakes
-from tests.interfaces.test_docs import ROOT, blocks
+from tests.support.manual import ROOT, blocks
 from tests.support.services import DYNWF
 
 LOCK = json.dumps({"name": "app", "lockfileVersion": 3, "packages": {"": {"name": "app"}}})

@@ -10,8 +10,8 @@ import psutil
 import pytest
 
 from ci_service.local.mistakes import find_mistakes
-from tests.interfaces.test_docs import PIPELINES, ROOT
 from tests.support.forking import ForkedCommand
+from tests.support.manual import PIPELINES, ROOT
 from tests.support.processes import children
 from tests.support.projects import pipeline
 from tests.support.services import DYNWF, clean_env

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 import pytest
 
 from ci_service.testing import CI, Result, Rig
-from tests.interfaces.test_docs import PAGES
+from tests.support.manual import PAGES
 
 RECIPES = {
     text.partition("\n")[0]: re.findall(r"```python\n(.*?)```", text, re.DOTALL)

@@ -9,7 +9,7 @@ import pytest
 import dynwf
 from dynwf.commands import CommandOptions
 from dynwf.step import StepOptions
-from tests.interfaces.test_docs import PAGES
+from tests.support.manual import PAGES
 
 SECTIONS = {title.strip("`"): text for title, text in re.findall(r"^#+ (.*)\n((?:(?!#).*\n)*)", PAGES["sdk.md"], re.M)}
 PUBLIC = {name: getattr(dynwf, name) for name in dynwf.__all__}

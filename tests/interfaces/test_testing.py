@@ -9,7 +9,7 @@ import pytest
 
 from ci_service.errors import Conflict, Forbidden, Invalid
 from ci_service.testing import CI, Result, Rig
-from tests.interfaces.test_docs import blocks
+from tests.support.manual import blocks
 from tests.support.projects import pipeline
 
 

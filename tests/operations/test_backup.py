@@ -6,7 +6,7 @@ from typer.testing import CliRunner
 
 from ci_service.cli.main import app
 from ci_service.workspaces.disk import remove_tree
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.projects import Run
 from tests.support.services import InThread
 from tests.support.waiting import wait_for

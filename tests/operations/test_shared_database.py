@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 import sqlalchemy as sa
 
-from tests.conftest import disk_folder
 from tests.support.command_line import CommandLine
+from tests.support.folders import disk_folder
 from tests.support.intake import about, as_app, put_app, runs
 from tests.support.projects import Run, deliver
 from tests.support.services import InThread

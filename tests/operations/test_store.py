@@ -9,9 +9,9 @@ import pytest
 
 from ci_service.errors import SetupError
 from ci_service.workspaces.disk import remove_tree
-from tests.conftest import disk_folder
 from tests.support.containers import WithDocker
 from tests.support.docker import BUSYBOX, shared_engine
+from tests.support.folders import disk_folder
 from tests.support.git_hosts import LFS_ATTRIBUTES, large, link
 from tests.support.s3 import KEY_ID, SECRET
 from tests.support.services import DYNWF, InThread, clean_env

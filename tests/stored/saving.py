@@ -9,7 +9,7 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.services import InThread
 
 HERE = Path(__file__).parent

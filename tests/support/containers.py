@@ -1,7 +1,6 @@
 """Services that use the test process's Docker engine, and what they have made there."""
 
 import os
-import socket
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -9,6 +8,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from tests.support.docker import shared_engine
+from tests.support.servers import free_port
 from tests.support.services import InThread
 from tests.support.waiting import wait_for
 
@@ -40,8 +40,7 @@ def leftovers(service):
 @contextmanager
 def private_registry(folder):
     """On the engine's loopback. Yields its host."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        host = f"127.0.0.1:{free.getsockname()[1]}"
+    host = f"127.0.0.1:{free_port()}"
     (folder / "users").write_text(f"{USER}:{_BCRYPT}\n")
     (folder / "config.yml").write_text(
         f"version: 0.1\nstorage: {{inmemory: {{}}}}\nhttp: {{addr: '{host}'}}\n"

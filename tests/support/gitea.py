@@ -3,9 +3,7 @@
 import os
 import pwd
 import shutil
-import socket
 import subprocess
-import sys
 import tempfile
 from base64 import b64encode
 from contextlib import contextmanager, suppress
@@ -13,6 +11,7 @@ from pathlib import Path
 
 import httpx
 
+from tests.support.servers import free_port, installed
 from tests.support.waiting import wait_for
 
 OWNER = "maintainer"
@@ -49,14 +48,6 @@ LEVEL = Warn
 """
 
 
-def _program():
-    """scripts/setup puts it beside the virtual environment."""
-    folder = Path(sys.prefix).parent / ".tools/gitea/bin"
-    found = shutil.which("gitea", path=f"{folder}{os.pathsep}{os.environ['PATH']}")
-    assert found, "gitea is missing; run scripts/setup test"
-    return found
-
-
 class Gitea:
     def __init__(self, url, token):
         self.url, self.token = url, token
@@ -81,11 +72,14 @@ def running_gitea():
     # It refuses to run as root, and its git hooks cannot take an awkward path.
     user = pwd.getpwnam("nobody") if os.geteuid() == 0 else pwd.getpwuid(os.geteuid())
     with tempfile.TemporaryDirectory(prefix="dynwf-gitea-", dir="/var/tmp") as home:
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            port = probe.getsockname()[1]
+        port = free_port()
         config, url = Path(home, "app.ini"), f"http://127.0.0.1:{port}"
         config.write_text(_CONFIG.format(user=user.pw_name, home=home, port=port))
-        argv = [shutil.copy(_program(), home), "--config", config]  # That user may not reach the original.
+        argv = [
+            shutil.copy(installed("gitea", "gitea"), home),
+            "--config",
+            config,
+        ]  # That user may not reach the original.
         options = {"cwd": home, "env": {"HOME": home, "USER": user.pw_name, "PATH": "/usr/local/bin:/usr/bin:/bin"}}
         if os.geteuid() == 0:
             for path in (home, config):

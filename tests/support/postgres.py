@@ -4,7 +4,6 @@ import itertools
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from contextlib import suppress
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import psycopg
 
+from tests.support.servers import free_port
 from tests.support.waiting import wait_for
 
 _NOBODY = 65534
@@ -43,8 +43,7 @@ class Postgres:
             "--locale=C.UTF-8",
         ]
         subprocess.run(argv, cwd=self.folder, check=True, capture_output=True, **self._as_user)
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.start()
         return self
 

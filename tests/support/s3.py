@@ -1,12 +1,10 @@
 """A real S3 server (SeaweedFS) on loopback, with one bucket. It keeps its data across `stop` and `start`."""
 
 import json
-import os
 import secrets
 import shutil
 import socket
 import subprocess
-import sys
 import tempfile
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -15,19 +13,12 @@ import httpx
 from obstore.exceptions import BaseError
 from obstore.store import S3Store
 
+from tests.support.servers import installed
 from tests.support.waiting import wait_for
 
 BUCKET, KEY_ID, SECRET = "dynwf", "test-key-id", "test-secret-of-the-store"
 
 _SERVERS = ("master", "volume", "filer", "s3")
-
-
-def _program():
-    """scripts/setup puts it beside the virtual environment."""
-    folder = Path(sys.prefix).parent / ".tools/seaweedfs/bin"
-    found = shutil.which("weed", path=f"{os.environ['PATH']}{os.pathsep}{folder}")
-    assert found, "SeaweedFS is missing; run scripts/setup test"
-    return found
 
 
 class S3:
@@ -78,7 +69,12 @@ class S3:
             "s3.port.iceberg": 0,
             **self._ports,
         }
-        argv = [_program(), f"-logdir={self._home}", "server", *(f"-{name}={value}" for name, value in options.items())]
+        argv = [
+            installed("seaweedfs", "weed"),
+            f"-logdir={self._home}",
+            "server",
+            *(f"-{name}={value}" for name, value in options.items()),
+        ]
         with open(self._home / "output", "ab") as log:
             self.process = subprocess.Popen(argv, cwd=self._home, env={"HOME": str(self._home)}, stdout=log, stderr=log)
         wait_for(self._works, "SeaweedFS to start", 60)
