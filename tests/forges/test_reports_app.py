@@ -49,21 +49,15 @@ def test_failed_tests_are_annotated_once_though_answers_are_lost(service):
     )
     body = 'await step.wait_for_event("go", type="go")\nawait step.run("a|b [x](y)", ws, "false", junit="r.xml")'
     project = _installed(service, body, {"r.xml": f"<testsuite>{cases}</testsuite>"})
-    for method in ("POST", "PATCH"):
-        service.github.fail_once(method, f"{project.name}/check-runs")
+    service.github.fail_once("POST", f"{project.name}/check-runs")
     run = project.pull_request().parked()
     _check(run, "in_progress")
-
-    def lookups():
-        service.clock.skip(1)
-        return sum(
-            r.method == "GET" and "check-runs" in r.url.path for r in service.github.requests_about(project.name)
-        )
-
-    wait_for(lookups)  # Or that try could refresh the running check, and use up the second lost answer.
+    service.github.outages[project.name] = httpx.Response(502)  # So that no refresh takes the next lost answer.
     run.send("go").error()
+    service.github.fail_once("PATCH", f"{project.name}/check-runs")
+    del service.github.outages[project.name]
     check = _check(run, "failure", hurry=1)
-    wait_for(lambda: lookups() == 2)
+    wait_for(lambda: service.clock.skip(1) or service.github.requests_about(project.name)[-1].method == "GET")
     assert service.github.checks_of(run.id) == [check]
     assert (check["name"], check["head_sha"], _buttons(check)) == ("dynwf", project.sha, ["retry"])
     assert check["details_url"].endswith(run.id) and r"| a\|b \[x\](y) | ❌ failed |" in check["output"]["summary"]
