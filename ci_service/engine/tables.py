@@ -71,6 +71,7 @@ class RunRow(SQLModel, table=True):
     worker: str | None = Field(description="The one that last had it, in a cluster.")
     takeovers: int = Field(description="How often it has lost its worker since a step last finished.")
     printed: int = Field(description="The journal position up to which the workflow's own output is logged.")
+    printed_bytes: int = Field(description="How much its code has printed since it was created or last restarted.")
     failed_step: str | None
     error: str | None
     output: str | None
@@ -108,6 +109,7 @@ class StepRow(SQLModel, table=True):
     command: dict[str, Any] | None = Field(sa_type=sa.JSON, description="What the host notes of its last command.")
     failure: str | None
     value: str | None
+    beside: int | None = Field(description="In place of a long `after`: an earlier step that has the same.")
 
 
 class EventRow(SQLModel, table=True):

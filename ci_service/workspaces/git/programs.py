@@ -7,6 +7,7 @@ import subprocess
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+from typing import IO
 
 from ci_service.errors import Invalid, SetupError
 from ci_service.workspaces.git.origin import Origin
@@ -35,10 +36,11 @@ def _environment() -> dict[str, str]:
     return {"PATH": os.environ.get("PATH", os.defpath), **isolated}
 
 
-def git(repo: Path, *arguments: str, input: str = "") -> str:
+def git(repo: Path, *arguments: str, input: str | IO[bytes] = "") -> str:
     """For work on this machine. It blocks."""
     argv = ["git", f"--git-dir={repo}", *arguments]
-    done = subprocess.run(argv, input=input.encode(), env=_environment(), check=True, capture_output=True)
+    data, file = (input.encode(), None) if isinstance(input, str) else (None, input)
+    done = subprocess.run(argv, input=data, stdin=file, env=_environment(), check=True, capture_output=True)
     return os.fsdecode(done.stdout)
 
 
@@ -90,7 +92,7 @@ def ssh_command(origin: Origin) -> Iterator[list[str]]:
         def in_memory(text: str) -> str:
             file = stack.enter_context(open(os.memfd_create("ssh"), "w", encoding="utf-8"))
             os.fchmod(file.fileno(), 0o600)
-            print(text.strip().replace("\r\n", "\n"), file=file, flush=True)
+            print(*map(str.strip, text.strip().splitlines()), sep="\n", file=file, flush=True)
             return f"/proc/{os.getpid()}/fd/{file.fileno()}"
 
         key, hosts = in_memory(credentials.ssh_key), in_memory(credentials.known_hosts)
