@@ -1,35 +1,11 @@
-"""What CI stores beside the engine's runs."""
+"""What CI stores beside each of the engine's runs."""
 
 from typing import Any
 
 import sqlalchemy as sa
 from sqlmodel import Field, SQLModel
 
-from ci_service.ci.secrets.vault import sealed
-from ci_service.database import BIG_ID, tables_of
-
-
-class SecretRow(SQLModel, table=True):
-    __tablename__ = "secrets"
-
-    repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")
-    name: str = Field(primary_key=True)
-    environment: str = Field(primary_key=True, description="Empty for the whole repo's.")
-    refs: list[str] | None = Field(sa_type=sa.JSON, description="None means the default branch, or the environment's.")
-    updated_at: float
-    value: bytes = sealed("secret {repo_id} {name}")
-
-
-class GivenSecretRow(SQLModel, table=True):
-    """A value that a run's command was given. It stays masked in that run after the secret is replaced."""
-
-    __tablename__ = "given_secrets"
-
-    id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
-    run_id: str = Field(index=True, foreign_key="runs.id", ondelete="CASCADE")
-    repo_id: int
-    name: str
-    value: bytes = sealed("secret {repo_id} {name}")
+from ci_service.database import tables_of
 
 
 class BuildRow(SQLModel, table=True):
@@ -67,4 +43,4 @@ class BuildRow(SQLModel, table=True):
     end_reason: str | None = Field(description="Why the service terminated it.")
 
 
-secrets, given_secrets, builds = tables_of(SecretRow, GivenSecretRow, BuildRow)
+(builds,) = tables_of(BuildRow)

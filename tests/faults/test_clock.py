@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import httpx
 import pytest
 
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.services import InThread
 from tests.support.waiting import wait_for
 

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.services import Forked
 from tests.support.waiting import wait_for
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.processes import named
 from tests.support.projects import deliver
 from tests.support.services import DYNWF, InProcess

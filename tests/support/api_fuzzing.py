@@ -23,8 +23,8 @@ from schemathesis.core.failures import FailureGroup
 from schemathesis.specs.openapi import checks
 
 from ci_service.web.app import create_site
-from tests.conftest import disk_folder
 from tests.support.api_resources import Resources
+from tests.support.folders import disk_folder
 from tests.support.postgres import Postgres
 from tests.support.services import TOKEN, InThread
 

@@ -1,14 +1,13 @@
 """Tenants: their source, their runs and their `fetch`."""
 
 from datetime import datetime
-from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Request, Response
 from fastapi.responses import PlainTextResponse
 
 import dynwf
 from ci_service.access.callers import Role
-from ci_service.api.models import Body, Created, Page, Text, TheService, View, content
+from ci_service.api.models import Body, Created, Limit, Page, Text, TheService, View, content, next_cursor
 from ci_service.api.permits import on_service
 from ci_service.database import Transaction
 from ci_service.dynamic.binding import Batch, NewInstance
@@ -80,12 +79,9 @@ async def put_tenant(id: str, body: NewSource, service: TheService) -> TenantVie
 
 
 @router.get("", dependencies=_VIEWING, summary="List tenants")
-async def list_tenants(
-    service: TheService, cursor: str = "", limit: Annotated[int, Query(ge=1, le=1000)] = 50
-) -> Page[TenantView]:
+async def list_tenants(service: TheService, cursor: str = "", limit: Limit = 50) -> Page[TenantView]:
     rows = await service.tenants.page(cursor, limit + 1)
-    items = [TenantView.model_validate(row) for row in rows[:limit]]
-    return Page(items=items, next=items[-1].id if len(rows) > limit else None)
+    return Page(items=[TenantView.model_validate(row) for row in rows[:limit]], next=next_cursor(rows, limit))
 
 
 @router.get("/{id}", summary="Get a tenant, with its source")

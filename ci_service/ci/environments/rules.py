@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from ci_service.ci.environments.tables import State, deployments, environments
 from ci_service.ci.refs import check_refs
 from ci_service.ci.repos.store import find_repo
-from ci_service.ci.tables import secrets
+from ci_service.ci.secrets.tables import secrets
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
 from ci_service.errors import Invalid, NotFound

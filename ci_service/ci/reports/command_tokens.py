@@ -9,8 +9,8 @@ from ci_service.ci.builds import BuildRecord
 from ci_service.ci.reports.addressing import Addressee
 from ci_service.ci.reports.outbox import Letter, Outbox
 from ci_service.ci.reports.token_rules import Permissions, TokenRules, spelled
+from ci_service.ci.secrets.tables import given_secrets
 from ci_service.ci.secrets.vault import Vault
-from ci_service.ci.tables import given_secrets
 from ci_service.database import Database
 from ci_service.errors import Invalid, Refusal
 from ci_service.forges.forges import Forges

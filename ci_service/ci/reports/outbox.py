@@ -138,9 +138,8 @@ class Outbox:
     def _purge(self, tx: Transaction) -> None:
         now = self._clock.now()
         tx.execute(letters.delete().where(letters.c.due_at.is_(None), letters.c.keep_until < now))
-        ahead = letters.update().where(
-            letters.c.due_at.is_not(None), letters.c.changed_at > now
-        )  # The clock went back.
+        # Only if the clock has been put back.
+        ahead = letters.update().where(letters.c.due_at.is_not(None), letters.c.changed_at > now)
         tx.execute(ahead.values(due_at=letters.c.due_at - letters.c.changed_at + now, changed_at=now))
 
     async def _deliver(self, row: sa.Row[Any]) -> None:

@@ -5,28 +5,14 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import SQLModel
 
 from ci_service.audit import record
-from ci_service.ci.secrets.vault import Cipher, Vault, sealed
+from ci_service.ci.secrets.tables import SIGNING_KEY, keyring
+from ci_service.ci.secrets.vault import Cipher, Vault
 from ci_service.clock import Clock
-from ci_service.database import Database, Transaction, tables_of
+from ci_service.database import Database, Transaction
 from ci_service.errors import SetupError
-
-_PLACE = "fingerprints"
-
-
-class KeyringRow(SQLModel, table=True):
-    """One row. Whether it opens tells whether the key is right."""
-
-    __tablename__ = "keyring"
-
-    id: int = Field(primary_key=True)
-    has_leftovers: bool = Field(description="The file's unused space may still hold what an old key opens.")
-    signing_key: bytes = sealed(_PLACE)
-
-
-(keyring,) = tables_of(KeyringRow)
 
 
 async def open_vault(database: Database, clock: Clock, key: str, old_keys: Sequence[str]) -> Vault:
@@ -35,7 +21,7 @@ async def open_vault(database: Database, clock: Clock, key: str, old_keys: Seque
     def unlock(tx: Transaction) -> tuple[Vault, bool]:
         cipher = Cipher(key)
         if (row := tx.execute(sa.select(keyring)).first()) is None:
-            first = {"id": 1, "has_leftovers": False, "signing_key": cipher.seal(secrets.token_hex(32), _PLACE)}
+            first = {"id": 1, "has_leftovers": False, "signing_key": cipher.seal(secrets.token_hex(32), SIGNING_KEY)}
             tx.execute(keyring.insert(), first)
         elif not opens(cipher, row.signing_key):
             for old in map(Cipher, old_keys):
@@ -45,7 +31,7 @@ async def open_vault(database: Database, clock: Clock, key: str, old_keys: Seque
                     record(tx, clock.now(), "(service)", "rotate_key", "secret key", details={"values": count})
                     break
         row = tx.execute(sa.select(keyring)).one()
-        return Vault(cipher, cipher.open(row.signing_key, _PLACE)), row.has_leftovers
+        return Vault(cipher, cipher.open(row.signing_key, SIGNING_KEY)), row.has_leftovers
 
     vault, has_leftovers = await database.write(unlock)
     if has_leftovers:
@@ -56,7 +42,7 @@ async def open_vault(database: Database, clock: Clock, key: str, old_keys: Seque
 
 def opens(cipher: Cipher, value: bytes) -> bool:
     with suppress(SetupError):
-        return bool(cipher.open(value, _PLACE))
+        return bool(cipher.open(value, SIGNING_KEY))
     return False
 
 

@@ -11,8 +11,8 @@ from ci_service.ci.builds import BuildRecord
 from ci_service.ci.environments.rules import check_environment_name
 from ci_service.ci.refs import check_refs, why_not
 from ci_service.ci.repos.store import find_repo
+from ci_service.ci.secrets.tables import given_secrets, secrets
 from ci_service.ci.secrets.vault import Vault, version_of
-from ci_service.ci.tables import given_secrets, secrets
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
 from ci_service.errors import Conflict, Invalid, NotFound, TooLarge

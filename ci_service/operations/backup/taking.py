@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from ci_service import migrations
 from ci_service.blobs import keys
 from ci_service.blobs.bucket import Bucket
-from ci_service.ci.secrets.keyring import keyring
+from ci_service.ci.secrets.tables import keyring
 from ci_service.ci.stored.named import named_folders, named_layers
 from ci_service.ci.stored.tables import store_owner
 from ci_service.database import Database, Transaction
