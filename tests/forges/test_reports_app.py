@@ -1,11 +1,12 @@
 """What the GitHub App adds: check runs, deployments, and tokens for commands and fetches."""
 
 import base64
+import re
 
 import httpx
 import pytest
 
-from tests.conftest import disk_folder
+from tests.support.folders import disk_folder
 from tests.support.git_hosts import LOGIN, link
 from tests.support.github.installing import install_app
 from tests.support.projects import WEBHOOK_SECRET
@@ -48,20 +49,15 @@ def test_failed_tests_are_annotated_once_though_answers_are_lost(service):
     )
     body = 'await step.wait_for_event("go", type="go")\nawait step.run("a|b [x](y)", ws, "false", junit="r.xml")'
     project = _installed(service, body, {"r.xml": f"<testsuite>{cases}</testsuite>"})
-    for method in ("POST", "PATCH"):
-        service.github.fail_once(method, f"{project.name}/check-runs")
+    service.github.fail_once("POST", f"{project.name}/check-runs")
     run = project.pull_request().parked()
     _check(run, "in_progress")
+    service.github.outages[project.name] = httpx.Response(502)  # So that no refresh takes the next lost answer.
     run.send("go").error()
+    service.github.fail_once("PATCH", f"{project.name}/check-runs")
+    del service.github.outages[project.name]
     check = _check(run, "failure", hurry=1)
-
-    def lookups():
-        service.clock.skip(1)
-        return sum(
-            r.method == "GET" and "check-runs" in r.url.path for r in service.github.requests_about(project.name)
-        )
-
-    wait_for(lambda: lookups() == 2)
+    wait_for(lambda: service.clock.skip(1) or service.github.requests_about(project.name)[-1].method == "GET")
     assert service.github.checks_of(run.id) == [check]
     assert (check["name"], check["head_sha"], _buttons(check)) == ("dynwf", project.sha, ["retry"])
     assert check["details_url"].endswith(run.id) and r"| a\|b \[x\](y) | ❌ failed |" in check["output"]["summary"]
@@ -110,6 +106,22 @@ def test_fifty_steps_over_hours_cost_ten_requests_at_most(service):
     wait_for(lambda: service.clock.skip(240) or run.get()["status"] == "complete")
     assert _check(run, "success")["output"]["summary"].count("✅") == 50
     assert len(service.github.requests) - before < 10  # A fetch from GitHub would take one more token.
+
+
+def test_a_check_counts_as_late_when_github_is_down_and_not_between_its_refreshes(start):
+    def outbox():
+        return [float(value) for value in re.findall(r"(?m)^dynwf_outbox_\w+ (.+)", service.http.get("/metrics").text)]
+
+    service = start()
+    run = _installed(service, 'await step.wait_for_event("long", type="go")').push().parked()
+    _check(run, "in_progress")
+    service.clock.skip(700)
+    wait_for(lambda: outbox() == [0, 0], outbox, 5)
+    service.github.outages["*"] = httpx.Response(502)
+    run.send("go").output()
+    service.clock.skip(700)
+    depth, age = outbox()
+    assert depth == 1 and 700 <= age < 800
 
 
 def test_a_commands_token_is_narrow_masked_and_revoked(service):
@@ -193,7 +205,10 @@ def test_a_deployment_shows_once_it_has_passed_its_gate(service):
     run = project.push().parked()
     assert "to deploy to production" in _check(run, "action_required")["output"]["summary"]
     assert service.github.deployments_of(project.name) == []
+    service.clock.skip(600)
     run.approve().output()
+    times = re.findall(r"\| deploy \|.*\| ([\d.]+) s", _check(run, "success", hurry=1)["output"]["summary"])
+    assert len(times) == 3 and max(map(float, times)) < 600
     shown = service.github.deployments_of
     wait_for(lambda: service.clock.skip(1) or any("success" in each["states"] for each in shown(project.name)))
     [deployment] = shown(project.name)
