@@ -2,7 +2,7 @@ BIN := .venv/bin
 # One more than there are cores, since many tests wait.
 WORKERS ?= $(shell expr $$(nproc) + 1)
 
-.PHONY: demo test lint bench setup
+.PHONY: demo test lint bench chaos setup
 
 demo: setup
 	@$(BIN)/dynwf demo
@@ -20,6 +20,10 @@ lint: setup
 bench:
 	@scripts/setup test
 	PATH="$(CURDIR)/.tools/pnpm/node_modules/.bin:$$PATH" $(BIN)/python -m benchmarks $(ARGS)
+
+chaos:
+	@scripts/setup test
+	$(BIN)/python -m tests.faults.chaos $(ARGS)
 
 setup:
 	@scripts/setup

@@ -12,13 +12,14 @@ from ci_service.cli.main import app
 class ForkedCommand:
     """The part of `subprocess.Popen` that the tests use. Its output is text on a pipe, and `input` must fit in one."""
 
-    def __init__(self, arguments, env, cwd=".", input="", join_stderr=False):
+    def __init__(self, arguments, env, cwd=".", input="", join_stderr=False, before=None):
+        """`before` is called in the new process first, so it must be picklable."""
         context = multiprocessing.get_context("forkserver")
         context.set_forkserver_preload([__name__, "tests.support.preloaded"])
         ours, theirs = context.Pipe()
         (stdin, typed), (shown, stdout) = os.pipe(), os.pipe()
         with ours, theirs, open(typed, "w") as keyboard:
-            self._process = context.Process(target=_run, args=(list(map(str, arguments)), env, cwd, theirs))
+            self._process = context.Process(target=_run, args=(list(map(str, arguments)), env, cwd, theirs, before))
             self._process.start()
             for stream in (stdin, stdout, stdout if join_stderr else 2):
                 send_handle(ours, stream, self._process.pid)
@@ -41,7 +42,7 @@ class ForkedCommand:
         return printed, None
 
 
-def _run(arguments, env, cwd, streams):
+def _run(arguments, env, cwd, streams, before):
     with streams:
         for number in range(3):
             os.dup2(received := recv_handle(streams), number)
@@ -54,4 +55,6 @@ def _run(arguments, env, cwd, streams):
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)
+    if before:
+        before()
     app(arguments, prog_name="dynwf")

@@ -1,7 +1,7 @@
 """A handler of requests behind a real port, for a service in another process or a browser."""
 
 import threading
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx
@@ -12,6 +12,10 @@ def served(handle):
     """Yields the URL. For `FakeGitHub.handle` that is the web host's, and the API is under /api/v3."""
 
     class Handler(BaseHTTPRequestHandler):
+        def handle(self):
+            with suppress(ConnectionError):  # The service may be killed at any time.
+                super().handle()
+
         def respond(self):
             content = self.rfile.read(int(self.headers.get("content-length", 0)))
             try:
