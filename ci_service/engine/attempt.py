@@ -37,7 +37,7 @@ class Attempt(Caller):
         self.stuck = self.moves = False
         self.label: str | None = None
         """Of the worker that its first command asked for."""
-        self.placed = asyncio.Event()
+        self.placing, self.is_placed = asyncio.Lock(), False
         self._excused = False
         self._journal, self._channel, self._host, self._send = journal, channel, host, send
         self._loop = asyncio.get_running_loop()
@@ -169,7 +169,7 @@ class Attempt(Caller):
 
     async def move(self) -> NoReturn:
         """Stops the attempt, which begins again on a worker with its label."""
-        self.moves = not self._outcome.done()
+        self.moves |= not self._outcome.done()
         self.stop(Failure("StepFailed", "moved"))
         await self._loop.create_future()
         raise AssertionError("only a cancellation ends that wait")

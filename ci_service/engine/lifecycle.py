@@ -17,7 +17,7 @@ _FOLLOWS = {
     Status.WAITING: {Status.RUNNING},
     Status.PAUSED: {Status.QUEUED, Status.RUNNING, Status.WAITING},
     Status.COMPLETE: {Status.RUNNING},
-    Status.ERRORED: {Status.RUNNING},
+    Status.ERRORED: {Status.QUEUED, Status.RUNNING},
     Status.TERMINATED: set(Status) - ENDED,
 }
 

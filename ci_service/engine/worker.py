@@ -114,6 +114,8 @@ class Worker:
             await newest.alone.wait()
         while True:
             try:
+                for until_stopped in self._engine.locks.before_freeing:
+                    await until_stopped(run_id)
                 return await self._engine.database.write(lambda tx: self._engine.locks.free_stale(tx, run_id))
             except sa.exc.SQLAlchemyError as error:
                 logger.warning("run %s cannot free its locks, and will try again: %s", run_id, error)
