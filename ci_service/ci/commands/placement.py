@@ -27,27 +27,30 @@ class Placement:
 
     async def settle(self, attempt: Attempt, build: BuildRecord, label: str | None) -> None:
         """Returns if the command may run here. If not, the step begins again on a worker where it may."""
-        if attempt.label is not None:
-            if label not in (None, attempt.label):
-                raise Invalid(f"a step stays where its first command ran; give runs_on={label!r} to that one too")
-            await attempt.placed.wait()
-            return
-        attempt.label = label or ANYWHERE
+        if attempt.label is None:
+            attempt.label = label or ANYWHERE
+        elif label not in (None, attempt.label):
+            raise Invalid(f"a step stays where its first command ran; give runs_on={label!r} to that one too")
+        async with attempt.placing:
+            if not attempt.is_placed:  # The first command may have been cancelled on the way.
+                await self._place(attempt, build, attempt.label)
+                attempt.is_placed = True
+
+    async def _place(self, attempt: Attempt, build: BuildRecord, label: str) -> None:
         try:
             reserved = await self._database.read(reservations_of) if label or self._labels else {}
-            if (kept := reserved.get(attempt.label)) and (kept.repo_id, kept.environment) != (
+            if (kept := reserved.get(label)) and (kept.repo_id, kept.environment) != (
                 build.repo.id,
                 attempt.step.environment,
             ):
                 whose = f"environment={kept.environment!r}" if kept.repo_id == build.repo.id else "another repo"
                 raise Invalid(f"the label {label!r} is reserved for steps with {whose}")
             serves = self._labels | {ANYWHERE} if self._is_alone else served(self._labels, reserved)
-            if attempt.label not in serves:
-                await self._move(attempt, attempt.label, reserved)
+            if label not in serves:
+                await self._move(attempt, label, reserved)
         except Invalid as error:
             attempt.stop(Failure("NonRetryableError", str(error)))  # Not to be caught, and the next command let in.
             raise
-        attempt.placed.set()
 
     async def _move(self, attempt: Attempt, label: str, reserved: Collection[str]) -> None:
         if self._is_alone:
