@@ -1,6 +1,6 @@
 """One step with a concurrency key, and one run in an environment, at a time in a scope: first come, first served."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -37,6 +37,8 @@ STALE = (
 class Locks:
     def __init__(self, lifecycle: Lifecycle) -> None:
         self._lifecycle = lifecycle
+        self.before_freeing: list[Callable[[str], Awaitable[None]]] = []
+        """Each is given a run's id, and returns once its ended steps have no command left on this machine."""
 
     def acquire(self, tx: Transaction, run: Locked, wanting: Sequence[Step], space: str) -> list[Step]:
         """Puts these steps in their queues, and returns those that now hold their key."""

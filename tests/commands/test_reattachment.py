@@ -5,7 +5,7 @@ import time
 import psutil
 import pytest
 
-from tests.support.processes import children
+from tests.support.processes import children, named
 from tests.support.services import Forked
 from tests.support.waiting import wait_for
 
@@ -103,6 +103,22 @@ def test_a_command_whose_run_is_terminated_before_it_is_attached_to_is_stopped(s
     run.until("paused")
     run.do("terminate")
     assert not psutil.wait_procs([supervisor], timeout=30)[1]
+
+
+@pytest.mark.parametrize("option", ['concurrency="key"', 'environment="production"'])
+def test_the_next_holder_waits_for_a_terminated_command_that_has_outlived_the_service(start, option):
+    service = start(Forked)
+    project = service.project(f"""await step.run("a", ws, "trap '' TERM; echo began; sleep 600", {option})""")
+    project.environment(required_approvals=0)
+    holder = project.push().until_logged("began\n")
+    [command], waiter = wait_for(lambda: named(service, "sleep")), project.push().parked()
+    holder.do("terminate")
+    service.crash()
+    service.start()
+    wait_for(lambda: "began" in waiter.log() or "to stop" in waiter.log())
+    assert "began" not in waiter.log()
+    command.kill()
+    waiter.until_logged("began\n")
 
 
 def test_a_timeout_counts_the_time_that_the_service_was_down(start):

@@ -229,6 +229,7 @@ class Commands:
         return secrets
 
     async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
+        await self._executions.make_way(call.attempt, self._build.repo.id)
         secrets = await self._secrets_for(call)
         view.masks, view.saves_folders = sorted(self._secrets.versions), call.carries
         if call.is_unsafe:

@@ -10,7 +10,6 @@ from functools import partial
 import sqlalchemy as sa
 
 from ci_service.ci.commands.disk_guard import DiskGuard
-from ci_service.database import Transaction
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.core import Engine
 from ci_service.engine.lasting import is_needed
@@ -35,11 +34,16 @@ class Executions:
         self._engine, self._backends = engine, backends
         self._in_hand: set[str] = set()
         self._to_clear = set(views.names())
+        self._unwatched = {
+            view.name: view.repo_id for view in map(views.find, self._to_clear) if view and not view.ending
+        }
+        """They may be running, and no attempt follows them. With their repos' ids."""
         self._stopped: set[str] = set()
         """Their exit status is our own doing. If their run comes back to this worker, they count as lost."""
         self._stray: str | None = None
         self._changed, self._busy = asyncio.Event(), asyncio.Event()
         self._disk = DiskGuard(views, engine.settings.data, engine.settings.min_free_bytes, self._kill)
+        engine.locks.before_freeing.append(self._until_strays_stop)
 
     @asynccontextmanager
     async def holding(self, repo_id: int, name: str) -> AsyncIterator[None]:
@@ -47,6 +51,7 @@ class Executions:
         while name == self._stray:
             await asyncio.sleep(_LOG_SECONDS)
         self._in_hand.add(name)
+        self._unwatched.pop(name, None)
         self._busy.set()
         mounted = False
         try:
@@ -57,6 +62,8 @@ class Executions:
         finally:
             if not mounted:
                 self.views.release(repo_id, name)
+            elif name not in self._stopped:
+                self._unwatched[name] = repo_id
             self._in_hand.discard(name)
             self._to_clear.add(name)
             self._changed.set()
@@ -73,6 +80,14 @@ class Executions:
                 return view, running
         await self.clear(name)
         return None
+
+    async def make_way(self, attempt: Attempt, repo_id: int) -> None:
+        """A step that ends while nobody follows its command gives up its key, and lets its run go on, too early."""
+        of_repo = repo_id if attempt.step.lock_key or attempt.step.environment else None
+        if await self._has_strays(attempt.run_id, of_repo):
+            attempt.note("waiting for the command of a step that has ended to stop")
+            with attempt.off_the_clock():
+                await self._until_strays_stop(attempt.run_id, of_repo)
 
     async def start(self, attempt: Attempt, view: View, command: Command) -> Running:
         view.container, view.started = command.image is not None, time.time()
@@ -167,9 +182,8 @@ class Executions:
                 self._changed.clear()
                 await self._changed.wait()
             await asyncio.sleep(_CLEAR_AFTER_SECONDS)
-            names = list(self._to_clear - self._in_hand)
             try:
-                unneeded = await self._engine.database.read(partial(_unneeded, names, self._engine.lifecycle.worker))
+                unneeded = await self._unneeded(list(self._to_clear - self._in_hand))
             except sa.exc.SQLAlchemyError as error:
                 logger.warning("could not tell which commands are over: %s", error)
                 continue
@@ -177,6 +191,18 @@ class Executions:
             for name in unneeded:
                 if name not in self._in_hand:  # Its run may have come back meanwhile.
                     await self._clear_stray(name)
+
+    async def _until_strays_stop(self, run_id: str, repo_id: int | None = None) -> None:
+        while await self._has_strays(run_id, repo_id):
+            await asyncio.sleep(_LOG_SECONDS)
+
+    async def _has_strays(self, run_id: str, repo_id: int | None) -> bool:
+        names = [name for name, repo in self._unwatched.items() if repo == repo_id or name.startswith(run_id)]
+        return bool(names and await self._unneeded(names))
+
+    async def _unneeded(self, names: list[str]) -> list[str]:
+        worker = self._engine.lifecycle.worker
+        return await self._engine.database.read(lambda tx: [name for name in names if not is_needed(tx, name, worker)])
 
     async def _clear_stray(self, name: str) -> None:
         self._stray = name
@@ -190,14 +216,11 @@ class Executions:
             logger.exception("could not clear away the command %s; the next start tries again", name)
         finally:
             self._stray = None
+            self._unwatched.pop(name, None)
 
 
 def _charge(attempt: Attempt, view: View) -> None:
     attempt.spend(time.time() - view.started)
-
-
-def _unneeded(names: list[str], worker: str | None, tx: Transaction) -> list[str]:
-    return [name for name in names if not is_needed(tx, name, worker)]
 
 
 async def _follow(running: Running, capture: Capture) -> Exit:
