@@ -13,7 +13,18 @@ from pgqueuer import Queries
 from pgqueuer.domain.models import Job as Delivery
 
 from ci_service.cluster.connections import Line, connect
-from ci_service.cluster.queues import BACKLOG, CHORES, COMMANDS, LIGHT, LIGHT_QUEUES, OWN, Queues, decode, of_label
+from ci_service.cluster.queues import (
+    BACKLOG,
+    CHORES,
+    COMMANDS,
+    IS_TAKEOVER,
+    LIGHT,
+    LIGHT_QUEUES,
+    OWN,
+    Queues,
+    decode,
+    of_label,
+)
 from ci_service.cluster.sweep import Sweep, take_over
 from ci_service.cluster.taking import Handler, Taker
 from ci_service.cluster.workers import IS_ALIVE, NOW, reservations_of, served, workers
@@ -32,6 +43,10 @@ logger = logging.getLogger(__name__)
 
 _MOST_LIGHT_RUNS, _ROUNDS_PER_REMINDER, _DRAIN_PAUSE_SECONDS = 250, 8, 0.05
 _ON_THEIR_WAY = sa.text("SELECT 1 FROM pgqueuer WHERE entrypoint = :queue LIMIT 1")
+_GIVEN_BACK = sa.text(f"""
+    SELECT runs.id FROM runs JOIN pgqueuer ON dedupe_key = runs.id || ' ' || runs.token
+    WHERE runs.status = 'queued' AND entrypoint = :queue AND {IS_TAKEOVER}
+""")
 _PICKS = "SELECT count(*) AS picks FROM pgqueuer_log WHERE job_id = $1 AND status = 'picked'"
 _HOLDS = "SELECT FROM pgqueuer WHERE id = $1 AND queue_manager_id = $2"
 
@@ -165,10 +180,15 @@ class Member:
             raise SetupError(f"the worker {other} uses this database too, so both need DYNWF_BLOB_URL to share files")
         self._report(tx)
         own = sa.select(runs.c.id).where(runs.c.worker == self.worker, runs.c.status == Status.RUNNING)
-        for run_id in tx.execute(own).scalars().all():
-            take_over(tx, engine, engine.lifecycle.lock(tx, run_id))
+        for run_id in [
+            *tx.execute(own).scalars(),
+            *tx.execute(_GIVEN_BACK, {"queue": f"{OWN}{self.worker}"}).scalars(),
+        ]:
+            take_over(tx, engine, engine.lifecycle.lock(tx, run_id), worker_died=True)
         for run_id in {lock.run_id for lock in tx.execute(STALE.where(runs.c.worker == self.worker))}:
-            engine.locks.free_stale(tx, run_id)
+            run = engine.lifecycle.lock(tx, run_id)
+            # Under an older token, so that it stops no stretch of a run that has been restarted.
+            engine.lifecycle.free_locks_later(tx, run._replace(token=run.token - 1))
 
     def _report(self, tx: Transaction) -> None:
         settings = self._settings

@@ -18,6 +18,9 @@ COMMANDS, LIGHT, CHORES, OWN = "commands", "light", "chores", "worker:"
 BACKLOG = "~backlog"
 """As a label: light runs of a scope that has many, kept apart so that they cannot fill a worker's hands."""
 
+IS_TAKEOVER = f"convert_from(payload, 'UTF8')::json ->> 3 = '{Errand.TAKE_OVER}'"
+"""SQL, about a job."""
+
 _FIRST, _HALF_LIFE_SECONDS, _CROWDED = 100, 30, -4
 _TAKES_WORK = sa.select(workers.c.id).where(workers.c.id == sa.bindparam("worker"), IS_ALIVE, ~workers.c.draining)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from ci_service.cluster.queues import OWN
+from ci_service.cluster.queues import IS_TAKEOVER, OWN
 from ci_service.cluster.workers import IS_ALIVE, NOW, workers
 from ci_service.database import Transaction
 from ci_service.engine.alarm import Alarm
@@ -22,7 +22,7 @@ _MOST_TAKEOVERS, _BATCH, _TIDY_SECONDS, _DAY = 5, 200, 600, 86400
 
 # A live worker empties its own queue at once, so a job that lies there shows that it is gone.
 _LOST = sa.text(f"""
-    SELECT runs.id, runs.token, pgqueuer.status = 'queued' AS unclaimed
+    SELECT runs.id, runs.token, pgqueuer.status = 'queued' AS unclaimed, {IS_TAKEOVER} AS was_lost
     FROM runs LEFT JOIN pgqueuer
         ON pgqueuer.dedupe_key = runs.id || ' ' || runs.token AND pgqueuer.status IN ('queued', 'picked')
     WHERE runs.status IN ('queued', 'running') AND CASE pgqueuer.status
@@ -43,12 +43,15 @@ _TIDYING = (
 )
 
 
-def take_over(tx: Transaction, engine: Engine, run: Locked, *, anywhere: bool = False) -> None:
+def take_over(
+    tx: Transaction, engine: Engine, run: Locked, *, anywhere: bool = False, worker_died: bool = False
+) -> None:
     """Under a new token and a new job, since whoever had the old job may yet wake up and acknowledge it.
 
-    The run's own worker is asked first. If only the database was away, that still has the run's commands.
+    The run's own worker is asked first. If only the database was away, that still has the run's commands,
+    and the takeover does not count against the run.
     """
-    count = tx.execute(sa.select(runs.c.takeovers).filter_by(id=run.id)).scalar_one() + (run.status == Status.RUNNING)
+    count = tx.execute(sa.select(runs.c.takeovers).filter_by(id=run.id)).scalar_one() + worker_died
     if count > _MOST_TAKEOVERS:
         error = f"it lost its worker {count} times without finishing a step, and may be what stops them"
         engine.feed.note(tx, run.id, error)
@@ -93,6 +96,7 @@ class Sweep:
     def _mend(self, tx: Transaction) -> None:
         engine = self._engine
         for lost in self._lost(tx):
-            take_over(tx, engine, engine.lifecycle.lock(tx, lost.id), anywhere=bool(lost.unclaimed))
+            run, is_gone = engine.lifecycle.lock(tx, lost.id), bool(lost.unclaimed)
+            take_over(tx, engine, run, anywhere=is_gone, worker_died=is_gone and lost.was_lost)
         for run_id in {lock.run_id for lock in tx.execute(_ORPHANED_LOCKS)}:
             engine.locks.free_stale(tx, run_id)

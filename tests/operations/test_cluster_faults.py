@@ -57,15 +57,18 @@ def test_a_deploy_that_its_returning_worker_has_stopped_is_not_retried(cluster):
     assert run.log().count("began\n") == 1 and "Interrupted" in run.error()
 
 
-def test_a_run_that_is_given_up_keeps_its_key_until_its_command_has_stopped(cluster, postgres):
+def test_a_run_is_given_up_for_deaths_not_outages_and_keeps_its_key_until_its_command_has_stopped(cluster, postgres):
     worker = cluster.worker()
     run = _begin(cluster, 'concurrency="key"')
-    assert _shells(worker)
+    shells = _shells(worker)
     postgres.execute(cluster.url, "UPDATE runs SET takeovers = 5")
-    postgres.execute(cluster.url, "DELETE FROM pgqueuer WHERE entrypoint <> 'chores'")
+    postgres.execute(cluster.url, "DELETE FROM pgqueuer WHERE entrypoint <> 'chores'")  # As after an outage.
+    assert "taken up again" in wait_for(lambda: run.get()["error"] or ("taken up" in run.log() and run.log()))
+    worker.crash()
+    worker.start()
     assert "lost its worker 6 times" in run.error()
     wait_for(lambda: not postgres.execute(cluster.url, "SELECT id FROM locks"))
-    assert not _shells(worker)
+    assert shells and not any(shell.is_running() for shell in shells)
 
 
 def test_a_reserved_worker_does_not_serve_its_other_labels(cluster):
