@@ -46,6 +46,9 @@ class Chaos(ExitStack):
     def progress(self):
         return 1 - len(self._to_do) / self._pipelines
 
+    def is_slow(self):
+        return any(user.has_waited(self._patience / 5) for user in self._users)
+
     def figures(self):
         kills = self.service.kills
         return {
@@ -78,6 +81,10 @@ class Chaos(ExitStack):
             Repo(self.service, "team/checks", has_app=True),
             Repo(self.service, "team/statuses", has_app=False),
         ]
+        self._users = [
+            User(self.service, self._ledger, self._repos[number % 2], f"user-{number}", self._patience)
+            for number in range(_USERS)
+        ]
         if self._engine:
             client = self._engine.client
             events = client.events(decode=True, filters={"event": "start", "image": client.images.get(BUSYBOX).id})
@@ -93,9 +100,9 @@ class Chaos(ExitStack):
         self._github.error_rate = _FORGE_ERROR_RATE
         self.service.stop()
         with ThreadPoolExecutor(_USERS) as pool:
-            working = [pool.submit(self._work, number) for number in range(_USERS)]
+            working = [pool.submit(self._work, user) for user in self._users]
             try:
-                self.service.kill_repeatedly(self._seed, self._kills, self.points, self.progress)
+                self.service.kill_repeatedly(self._seed, self._kills, self.points, self)
             except BaseException:
                 self._to_do.clear()
                 raise
@@ -103,8 +110,7 @@ class Chaos(ExitStack):
             for user in working:
                 user.result()
 
-    def _work(self, number):
-        user = User(self.service, self._ledger, self._repos[number % 2], f"user-{number}", self._patience)
+    def _work(self, user):
         with suppress(IndexError):
             while job := self._to_do.popleft():
                 self.jobs.append(job)

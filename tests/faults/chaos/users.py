@@ -49,7 +49,10 @@ class User:
 
     def __init__(self, service, ledger, repo, branch, patience):
         self._service, self._ledger, self._repo, self._branch = service, ledger, repo, branch
-        self._patience = patience
+        self._patience, self._waits = patience, []
+
+    def has_waited(self, seconds):
+        return any(time.monotonic() > since + seconds for since in self._waits[:1])
 
     def see_through(self, job, jobs):
         """Adds to `jobs` those that come with this one."""
@@ -119,8 +122,11 @@ class User:
         return self._until(ask, "an answer"), tries
 
     def _until(self, condition, what):
-        deadline = time.monotonic() + self._patience
-        while not (result := condition()):
-            assert time.monotonic() < deadline, f"gave up waiting for {what}"
-            time.sleep(_PAUSE_SECONDS)
-        return result
+        self._waits.append(time.monotonic())
+        try:
+            while not (result := condition()):
+                assert not self.has_waited(self._patience), f"gave up waiting for {what}"
+                time.sleep(_PAUSE_SECONDS)
+            return result
+        finally:
+            self._waits.pop()

@@ -38,15 +38,20 @@ class Victim(Forked):
         self.process = ForkedCommand(["serve", "--data", self.data, "--port", self.port], self.env, before=before)
         self.process.stdout.readline()
 
-    def kill_repeatedly(self, seed, count, points, progress):
-        """Spreads the kills evenly over `progress()`, which goes from 0 to 1. A crash point brings one forward."""
+    def kill_repeatedly(self, seed, count, points, work):
+        """Spreads the kills evenly over the work. A crash point brings one forward.
+
+        While a job is slow there are none: it may only need a longer life, and if it hangs a restart would hide that.
+        """
         chance = random.Random(f"kills {seed}")
         for number in range(1, count + 1):
+            if work.problems:
+                break
             neglected = sorted(chance.sample(points, len(points)), key=self.kills.__getitem__)[:_ARMED_AT_ONCE]
             armed = {name: chance.choice([0, 0, 1, 2]) if self.kills[name] else 0 for name in neglected}
             delay = chance.uniform(0, 0.5)
-            self.start(armed if chance.random() < _SHARE_ARMED else {})
-            while progress() < number / (count + 1) and not self._dies_within(0.02):
+            self.start(armed if chance.random() < _SHARE_ARMED and not work.is_slow() else {})
+            while (work.progress() < number / (count + 1) or work.is_slow()) and not self._dies_within(0.02):
                 pass
             by_itself = self._dies_within(delay)
             self.crash()
