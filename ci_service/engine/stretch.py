@@ -69,6 +69,11 @@ class Stretch:
         self._changed.set()
 
     @property
+    def is_at_the_start(self) -> bool:
+        """The run has stored no step, and has never been restarted."""
+        return not (self._journal.steps or self._journal.run.generation)
+
+    @property
     def may_leave(self) -> bool:
         """Not before it has taken up the steps that were cut off, whose commands may be running here."""
         attempts = self._schedule.attempts if self.driving else {}

@@ -36,6 +36,8 @@ class Admission:
         """Returns only once a maintainer has approved the fork's commit."""
         if build.supersedable is None:
             build = await self._record(replace(build, supersedable=True), None, History(mirror.path))
+        else:
+            await self._supersede_again(build, stretch, History(mirror.path))
         await stretch.park_until(lambda tx: self._holds.until(tx, build.run_id))
         return build
 
@@ -44,6 +46,7 @@ class Admission:
     ) -> tuple[BuildRecord, LoadedCode | None]:
         code, history = await self._sources.code(build.repo, commit.sha), History(mirror.path)
         if build.facts is not None:
+            await self._supersede_again(build, stretch, history)
             return build, code
         declared, broken, printed = Declarations(), None, deque[str](maxlen=_PRINTS_KEPT)
         try:
@@ -67,6 +70,12 @@ class Admission:
             stretch.log("".join(printed))
             raise broken
         return build, code
+
+    async def _supersede_again(self, build: BuildRecord, stretch: Stretch, history: History) -> None:
+        """A crash may have come between its record and the end of the older runs."""
+        if stretch.is_at_the_start and not (build.parent or build.skip_reason):
+            rivals = await self._database.read(lambda tx: self._superseding.rivals(tx, build))
+            await self._superseding.settle(build, rivals, history)
 
     async def _record(self, build: BuildRecord, declared: Declarations | None, history: History) -> BuildRecord:
         def store(tx: Transaction) -> tuple[str | None, list[sa.Row[Any]]]:
