@@ -1,5 +1,6 @@
 """Where a kill hurts most. The functions are wrapped from outside, so the service itself has no such switch."""
 
+import asyncio
 import functools
 import inspect
 import itertools
@@ -42,7 +43,14 @@ POINTS = {
         "ci.triggers.superseding:Superseding.settle",
         lambda _, build, rivals, *rest: build.supersedable and rivals,
     ),
-    "base half moved": Point(BEFORE, "workspaces.commits.worktree:Worktree._write"),
+    "base half moved": Point(
+        BEFORE,
+        "workspaces.commits.worktree:Worktree._write",
+        lambda tree, sha, change: change.replaced and sha not in tree.root.name,
+    ),
+    "commit's layer half made": Point(
+        BEFORE, "workspaces.commits.worktree:Worktree._write", lambda tree, sha, change: sha in tree.root.name
+    ),
     "base moved, not marked": Point(AFTER, "workspaces.commits.worktree:Worktree.move"),
     "command's folder made": Point(AFTER, "workspaces.views:Views.open"),
     "deploy announced, not started": Point(AFTER, "engine.attempt:Attempt.mark_unsafe"),
@@ -50,7 +58,7 @@ POINTS = {
     "command ended, not sealed": Point(BEFORE, "workspaces.views:Views.seal"),
     "layer moved, not flushed": Point(AFTER, "workspaces.layers.sealing:_seal"),
     "layer sealed, step not committed": Point(BEFORE, "engine.journal:Journal.record"),
-    "step committed, not delivered": Point(AFTER, "engine.journal:Journal.record"),
+    "step committed, next not begun": Point(AFTER, "engine.journal:Journal.record"),
     "command's folder about to go": Point(BEFORE, "workspaces.views:Views.remove"),
     "cache entry moved, not linked": Point(BEFORE, "ci.caches.store:CacheStore.link"),
     "cache entry in place, not recorded": Point(BEFORE, "ci.caches.store:CacheStore.add"),
@@ -96,7 +104,10 @@ def arm(name, passes, record):
 
     def blocking(*arguments, **options):
         leave, result = enter(arguments), function(*arguments, **options)
-        leave()
+        if asyncio.isfuture(result):
+            result.add_done_callback(lambda _: leave())
+        else:
+            leave()
         return result
 
     async def awaiting(*arguments, **options):
