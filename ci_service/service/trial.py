@@ -15,7 +15,7 @@ _LIMITS = Limits(memory=2**30, processes=100, log_bytes=2**20)
 
 async def try_command(backend: Backend, work: Path, owner: Owner, script: str = _SCRIPT) -> str:
     """Returns what it printed."""
-    scratch = f"trial-{secrets.token_hex(4)}"
+    scratch = f"scratch/trial-{secrets.token_hex(4)}"  # There, the next start removes what a crash leaves.
     try:
         for folder in ("upper", "work", "tmp", "base/workspace/old", "base/home"):
             (work / scratch / folder).mkdir(parents=True)
