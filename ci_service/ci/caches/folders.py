@@ -75,7 +75,7 @@ class CarriedFolders:
         ]
         written = arrange([*(layer for layer in ours if not os.path.basename(layer).startswith(_STAMPS)), *layers])
 
-        def snapshot() -> _BuiltFrom | None:
+        def snapshot(tracked: Files) -> _BuiltFrom | None:
             if not self._in_any(layers):
                 return None
             files, target = Files([self._work / layer for layer in written]), self._store.path(name)
@@ -86,10 +86,12 @@ class CarriedFolders:
                 copy_entries((entry for top in tops for entry in top.walk()), draft, self._workspaces.owner, "link")
                 flush(all_paths(draft))
                 flush([draft.rename(target).parent])
-            tracked = Files([self._work / layer for layer in view.below if layer not in ours])
             return _BuiltFrom([os.path.basename(layer) for layer in written], _rewritten(tracked, files))
 
-        if built_from := await in_thread(snapshot):
+        # Not the base that the command had, which may have moved on if the service has restarted since.
+        async with self._workspaces.reading(self._checkout, list(filter(is_tracked, view.below))) as tracked:
+            built_from = await in_thread(lambda: snapshot(tracked))
+        if built_from:
             details, sha = msgspec.json.encode(built_from).decode(), self._checkout.sha
             await self._store.add(
                 attempt, access.build, name, self._key, sha, sorted(access.given_secrets), details, used=False

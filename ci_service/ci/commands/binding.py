@@ -249,7 +249,7 @@ class Commands:
         result = CommandResult(ending.code, ok, capture.tail, ending.duration, _stdout=capture.stdout, _layers=layers)
         if ok and (options.caches or view.cache_key):
             access = await self._machine.caches.with_inherited(await self._secrets.access())
-            if view.saves_folders and running:
+            if view.saves_folders:
                 await (await self._folders(call)).save(call.attempt, access, view, ending.layers)
             if view.cache_key:
                 if options.caches:
