@@ -9,6 +9,7 @@ from tests.faults.chaos.points import DOCKER_POINTS, POINTS
 from tests.faults.chaos.run import Chaos
 from tests.faults.chaos.victim import Victim
 from tests.support.github import FakeGitHub
+from tests.support.waiting import wait_for
 
 
 def test_every_crash_point_is_a_function_of_the_service():
@@ -35,3 +36,19 @@ def test_a_kill_does_not_save_a_run_from_being_superseded(folder, fork):
         service.process.communicate()
         service.start()
         older.until("terminated", seconds=10)
+
+
+def test_a_kill_loses_no_carried_folder_and_leaves_no_trial(folder):
+    with Victim(folder, FakeGitHub()) as service:
+        project = service.project("""
+            return (await step.run("a", ws, "mkdir -p kept; echo ran >> kept/log; cat kept/log", caches=["kept"])).stdout
+        """)
+        service.crash()
+        service.start({"in the trial command": 0})
+        service.process.communicate()
+        service.start({"carried folder half kept": 0})
+        run = project.push()
+        service.process.communicate()
+        service.start()
+        assert run.output() == "ran\n" and project.push().output() == "ran\nran\n"
+        wait_for(lambda: not [*service.data.glob("work/trial-*"), *service.data.glob("work/*/trial-*")])

@@ -38,7 +38,7 @@ def containers(service, engine):
         yield f"the volume {volume['Name']} is left"
 
 
-def files(service, *folders):
-    for folder in folders:
-        for path in service.data.glob(f"work/{folder}/*"):
+def files(service, *patterns):
+    for pattern in patterns:
+        for path in service.data.glob(f"work/{pattern}/*"):
             yield f"{path.relative_to(service.data)} is left"

@@ -33,6 +33,7 @@ class Point(NamedTuple):
 
 
 POINTS = {
+    "in the trial command": Point(BEFORE, "service.trial:remove_tree"),
     "runs queued again at start": Point(AFTER, "engine.node:Alone.start"),
     "webhook stored, not committed": Point(AFTER, "ci.triggers.starting:Triggers.start"),
     "webhook committed, not answered": Point(AFTER, "intake.receiving:Receiver.receive"),

@@ -173,7 +173,7 @@ class Chaos(ExitStack):
             service.http.delete(repo.api).raise_for_status()
         service.stop()
         service.start(hour=_SHORT_HOUR)
-        self._in_the_end(lambda: leftovers.files(service, "cache", "repos", "scratch"))
+        self._in_the_end(lambda: leftovers.files(service, "*"))
         service.stop()
         self._in_the_end(lambda: [*leftovers.processes(service), *leftovers.mounts(service)])
         if self._engine:
