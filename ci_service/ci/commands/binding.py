@@ -230,6 +230,7 @@ class Commands:
         return secrets
 
     async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
+        await self._executions.make_way(call.attempt, self._build.repo.id)
         secrets = await self._secrets_for(call)
         view.masks, view.saves_folders = sorted(self._secrets.versions), call.carries
         if call.is_unsafe:
@@ -249,7 +250,7 @@ class Commands:
         result = CommandResult(ending.code, ok, capture.tail, ending.duration, _stdout=capture.stdout, _layers=layers)
         if ok and (options.caches or view.cache_key):
             access = await self._machine.caches.with_inherited(await self._secrets.access())
-            if view.saves_folders and running:
+            if view.saves_folders:
                 await (await self._folders(call)).save(call.attempt, access, view, ending.layers)
             if view.cache_key:
                 if options.caches:
