@@ -39,7 +39,7 @@ def commands_run_once(jobs, ledger, containers_started):
         yield f"the cached command ran {installs} times for {misses} misses"
 
 
-def commands_see_the_right_files(jobs, ledger):
+def commands_see_the_right_files(jobs, ledger, *, caches_may_be_cold):
     locks, carried = {line.nonce: line.saw["lock"] for line in ledger.began("anyone")}, {}
     for job in jobs:
         left = {line.step: line.nonce for line in ledger.began(job.name)}
@@ -52,7 +52,7 @@ def commands_see_the_right_files(jobs, ledger):
             wanted = {step: left.get(step) for step in job.expected.commands.get(line.step, [])}
             wanted |= {"word": line.saw["word"], "commit": re.sub("-.-child$", "", job.name)}
             if line.step == "carry":
-                wanted |= carried.get(job.branch, {})
+                wanted |= {} if caches_may_be_cold and "one" not in line.saw else carried.get(job.branch, {})
                 carried[job.branch] = dict.fromkeys(["one", "other"], line.nonce)
             if line.saw != wanted:
                 yield f"{job.name}: {line.step} saw {line.saw}, not {wanted}"

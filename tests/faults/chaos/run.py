@@ -9,6 +9,8 @@ from contextlib import ExitStack, suppress
 
 import psutil
 
+from ci_service.sandboxes.toolchains import find_toolchains
+from ci_service.settings import Settings
 from tests.faults.chaos import leftovers, promises
 from tests.faults.chaos.forge import UnsteadyGitHub
 from tests.faults.chaos.jobs import deal
@@ -31,7 +33,7 @@ class Chaos(ExitStack):
         self._to_do = deque(deal(seed, pipelines, docker=bool(engine)))
         self._pipelines, self._containers_started = pipelines, Counter()
         self.points = list(POINTS | DOCKER_POINTS if engine else POINTS)
-        self.jobs, self.problems = [], []
+        self.jobs, self.problems, self._first_tools = [], [], self._tools()
 
     def run(self):
         with self:
@@ -120,6 +122,10 @@ class Chaos(ExitStack):
                     self.problems.append(f"{job.name}: {error}: {job.run_ids}")
                     self._to_do.clear()
 
+    def _tools(self):
+        """Caches are keyed by them, and someone may install a program during a long run."""
+        return find_toolchains(Settings(data=self._folder / "data"), self._folder / "data/work").fingerprint()
+
     def _runs(self):
         page = {"items": [], "next": ""}
         while page["next"] is not None:
@@ -155,7 +161,7 @@ class Chaos(ExitStack):
             *promises.runs_end_as_they_should(jobs, listed),
             *promises.events_arrive_in_order(jobs),
             *promises.commands_run_once(jobs, ledger, self._containers_started),
-            *promises.commands_see_the_right_files(jobs, ledger),
+            *promises.commands_see_the_right_files(jobs, ledger, caches_may_be_cold=self._tools() != self._first_tools),
             *promises.output_is_kept_once(jobs, ledger, http),
             *promises.deploys_follow_approval(ledger),
             *promises.holders_take_turns(jobs, ledger),
