@@ -1,4 +1,4 @@
-"""Each hour, removes from the work folder and the store what no run that is kept can need."""
+"""Now and then, removes from the work folder and the store what no run that is kept can need."""
 
 import asyncio
 import logging
@@ -17,6 +17,7 @@ from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
+from ci_service.engine.retention import until_next_round
 from ci_service.engine.tables import runs
 from ci_service.workspaces.store import Workspaces
 
@@ -27,9 +28,7 @@ _HOUR, _DAY = 3600, 86400
 
 async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore, artifacts: ArtifactStore) -> None:
     while True:
-        next_round = engine.clock.now() + _HOUR
-        while engine.clock.now() < next_round:
-            await engine.clock.wait(asyncio.Event(), next_round)
+        await until_next_round(engine, engine.clock.now())
         try:
             await engine.database.write(caches.evict)
             await caches.remove_strays(older_than=time.time() - _HOUR)

@@ -11,19 +11,26 @@ from ci_service.engine.tables import runs
 
 logger = logging.getLogger(__name__)
 
-_BATCH, _HOUR, _DAY = 20, 3600, 86400
+_BATCH, _HOUR, _DAY, _SHORTEST_ROUND = 20, 3600, 86400, 10
+
+
+async def until_next_round(engine: Engine, last: float) -> None:
+    """An hour after the last, or sooner where things are kept for so short a time that an hour would multiply it."""
+    kept = min(engine.settings.keep_files_days, engine.settings.keep_runs_days) * _DAY
+    next_round = last + min(max(kept / 4, _SHORTEST_ROUND), _HOUR)
+    while engine.clock.now() < next_round:
+        await engine.clock.wait(asyncio.Event(), next_round)
 
 
 async def enforce_retention(engine: Engine) -> None:
     while True:
-        next_round = engine.clock.now() + _HOUR
+        began = engine.clock.now()
         try:
             while await engine.database.write(lambda tx: _expire_some(tx, engine)):
                 pass
         except sa.exc.SQLAlchemyError:
             logger.exception("could not remove expired runs")
-        while engine.clock.now() < next_round:
-            await engine.clock.wait(asyncio.Event(), next_round)
+        await until_next_round(engine, began)
 
 
 def _expire_some(tx: Transaction, engine: Engine) -> bool:

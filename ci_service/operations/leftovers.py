@@ -1,6 +1,5 @@
-"""Each hour, removes the rows that belong to no run, and so do not go with one. All that is here may be repeated."""
+"""Now and then, removes the rows that belong to no run, and so do not go with one. All that is here may be repeated."""
 
-import asyncio
 import logging
 from functools import partial
 
@@ -12,6 +11,7 @@ from ci_service.ci.triggers.tables import pulls
 from ci_service.database import Transaction
 from ci_service.dynamic.storage import storage
 from ci_service.engine.core import Engine
+from ci_service.engine.retention import until_next_round
 from ci_service.engine.tables import runs
 from ci_service.tenants import registry
 from ci_service.tenants.tables import sources, tenants
@@ -24,9 +24,7 @@ _PASSING_REFS = ("refs/pull/", "refs/heads/gh-readonly-queue/")
 
 async def remove_leftovers(engine: Engine) -> None:
     while True:
-        next_round = engine.clock.now() + _HOUR
-        while engine.clock.now() < next_round:
-            await engine.clock.wait(asyncio.Event(), next_round)
+        await until_next_round(engine, engine.clock.now())
         now = engine.clock.now()
         try:
             await _remove(engine, pulls.c["repo_id", "ref"], _long_closed(now - engine.settings.keep_runs_days * _DAY))
