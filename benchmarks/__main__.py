@@ -10,11 +10,14 @@ from benchmarks import (
     cluster_scenarios,
     command_line,
     engine_scenarios,
+    features,
     heavy_scenarios,
     laptop,
     pages,
     repo_page,
     reports,
+    sizes,
+    soak,
     store,
 )
 from benchmarks.bench import Scenario, report
@@ -34,19 +37,24 @@ DEFAULT_ROUNDS: dict[Scenario, int] = {
     **dict.fromkeys((heavy_scenarios.docker, heavy_scenarios.logs), 3),
     **dict.fromkeys((cluster_scenarios.pg_steps, cluster_scenarios.pg_starts), 3),
     **dict.fromkeys((cluster_scenarios.pg_work, cluster_scenarios.workers), 1),
+    **dict.fromkeys((sizes.big_repo, sizes.matrix, sizes.chain, sizes.many_repos, features.features), 1),
 }
-BY_NAME = {scenario.__name__: scenario for scenario in DEFAULT_ROUNDS}
+ONLY_BY_NAME: dict[Scenario, int] = {soak.soak: 30}
+ROUNDS = DEFAULT_ROUNDS | ONLY_BY_NAME
+BY_NAME = {scenario.__name__: scenario for scenario in ROUNDS}
 
 
 def main(
-    scenarios: Annotated[list[str] | None, typer.Argument(help=f"By default all: {', '.join(BY_NAME)}.")] = None,
+    scenarios: Annotated[
+        list[str] | None, typer.Argument(help=f"By default all but soak: {', '.join(BY_NAME)}.")
+    ] = None,
     rounds: Annotated[int | None, typer.Option(min=1, max=500, help="Timed rounds for each figure.")] = None,
 ) -> None:
     """Measure dynwf beside its peers on the same work. Data goes under TMPDIR, and takes up to 3 GB."""
     for name in set(scenarios or ()) - set(BY_NAME):
         raise typer.BadParameter(f"there is no scenario {name!r}; there are {', '.join(BY_NAME)}")
-    for name in scenarios or BY_NAME:
-        report(BY_NAME[name], rounds or DEFAULT_ROUNDS[BY_NAME[name]])
+    for name in scenarios or [scenario.__name__ for scenario in DEFAULT_ROUNDS]:
+        report(BY_NAME[name], rounds or ROUNDS[BY_NAME[name]])
 
 
 typer.run(main)

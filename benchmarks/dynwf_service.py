@@ -1,5 +1,6 @@
 """A dynwf service with default settings, driven through its public API."""
 
+import json
 import os
 import secrets
 import sys
@@ -7,6 +8,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +18,7 @@ from benchmarks.repos import REF, Commands, Push, Repo
 from benchmarks.server import checked, connect, free_port, serve
 from benchmarks.tenants import Tenants
 from benchmarks.waiting import BenchmarkError, wait_for
-from benchmarks.webhooks import deliver
+from benchmarks.webhooks import deliver, deliver_event
 
 PROGRAM = Path(sys.executable).with_name("dynwf")
 PIPELINE = """\
@@ -54,8 +56,8 @@ class Dynwf:
         self.tenants = Tenants(self.name, http)
         self._secret = secrets.token_hex()
 
-    def add(self, repo: Repo) -> None:
-        body = {"name": repo.name, "clone_url": str(repo.path), "webhook_secret": self._secret}
+    def add(self, repo: Repo, name: str | None = None) -> None:
+        body = {"name": name or repo.name, "clone_url": str(repo.path), "webhook_secret": self._secret}
         checked(self.http.post("/api/v1/repos", json=body))
 
     def set_secret(self, repo: Repo, name: str, value: str, environment: str | None = None) -> None:
@@ -72,6 +74,23 @@ class Dynwf:
         if (run := response.json()["run_id"]) is None:
             raise BenchmarkError(f"dynwf started no run for {push.repo}: {response.text}")
         return sent, run
+
+    def tell(self, event: str, payload: object) -> Any:
+        """Send any webhook, and return the id of its run, if it starts one."""
+        return deliver_event(self.http, "/webhooks/github", event, payload, self._secret)[1].json()["run_id"]
+
+    def follow(self, run: str, until: str = "complete") -> None:
+        """Read the run's stream, and drop it once the run has this status."""
+        with self.http.stream("GET", f"/api/v1/runs/{run}/stream", params={"latest": True}) as stream:
+            for previous, line in pairwise(stream.iter_lines()):
+                if previous == "event: run" and json.loads(line.removeprefix("data:"))["status"] == until:
+                    return
+        raise BenchmarkError(f"dynwf's run {run} never became {until}: it is {self.get(run)['status']}.")
+
+    def await_gate(self, run: str) -> None:
+        self.follow(run, "waiting")
+        if not self.get(run)["awaiting"]:
+            raise BenchmarkError(f"dynwf's run {run} waits, but not for an approval.")
 
     def output(self, run: str, step: str) -> str:
         return checked(self.http.get(f"/api/v1/runs/{run}/logs", params={"step": step})).text

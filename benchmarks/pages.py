@@ -87,7 +87,7 @@ def browser(bench: Bench) -> list[Row]:
     waits = 'await step.wait_for_event("go", type="go")'
     live = Repo(bench.home, "live", files=5, pipeline=after_checkout(waits, f"await step.run('tick', ws, {ticks!r})"))
     long = Repo(bench.home, "long", files=5, pipeline=after_checkout(f"await step.run('print', ws, {flood!r})"))
-    with start_dynwf(bench.home) as dynwf, _signed_in(dynwf) as page:
+    with start_dynwf(bench.home) as dynwf, signed_in(dynwf) as page:
         dynwf.add(live)
         dynwf.add(long)
         _, run = dynwf.send(live.push())
@@ -130,7 +130,7 @@ def _shown_at(page: Page, selector: str, text: str) -> float:
 
 
 @contextmanager
-def _signed_in(dynwf: Dynwf) -> Iterator[Page]:
+def signed_in(dynwf: Dynwf) -> Iterator[Page]:
     if (path := shutil.which("chromium")) is None:
         raise BenchmarkError("This scenario needs `chromium` on the PATH.")
     with sync_playwright() as playwright:

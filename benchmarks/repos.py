@@ -60,6 +60,25 @@ class Repo:
         changed = self._random.sample(self._sources, min(3, len(self._sources)))
         return self._commit({path: self._source() for path in changed}, ref)
 
+    def add(self, files: dict[str, bytes], ref: str = REF) -> Push:
+        return self._commit(files, ref)
+
+    def grow(self, *, commits: int, refs: int) -> None:
+        """Add a long history to the main branch, with as many branches as tags along it."""
+        stream = []
+        for n in range(1, commits + 1):
+            stream += [f"commit {REF}\nmark :{n}\n{_committer(self._commits + n)}data 0\n"]
+            stream += [f"from {self._head}\n" * (n == 1), f"M 100644 inline log/{n % 97}\ndata {len(str(n))}\n{n}\n"]
+        for n in range(refs):
+            at = n * commits // refs + 1
+            stream += [
+                f"reset refs/heads/topic/{n}\nfrom :{at}\n",
+                f"tag v{n}\nfrom :{at}\n{_committer(n, 'tagger')}data 0\n",
+            ]
+        self._git("fast-import", "--quiet", stdin="".join(stream).encode())
+        self._git("pack-refs", "--all")
+        self._commits, self._head = self._commits + commits, self._git("rev-parse", REF)
+
     def _source(self) -> bytes:
         length = min(int(self._random.lognormvariate(4.5, 1.2)) + 1, 10_000)
         return "".join(self._random.choices(self._lines, k=length)).encode()
@@ -69,7 +88,7 @@ class Repo:
         marker = f"commit-{self._commits}"
         files = files | {MARKER: f"{marker}\n".encode()}
         head = [
-            f"commit {ref}\ncommitter benchmark <benchmark@example.invalid> {1_700_000_000 + self._commits} +0000\n",
+            f"commit {ref}\n{_committer(self._commits)}",
             f"data {len(marker)}\n{marker}\n",
             f"from {self._head}\n" if self._commits > 1 else "",
         ]
@@ -84,3 +103,7 @@ class Repo:
         env = {"PATH": os.environ["PATH"], "GIT_DIR": str(self.path), "GIT_CONFIG_NOSYSTEM": "1"}
         done = subprocess.run(["git", *args], input=stdin, stdout=subprocess.PIPE, env=env, check=True)
         return done.stdout.decode().strip()
+
+
+def _committer(number: int, role: str = "committer") -> str:
+    return f"{role} benchmark <benchmark@example.invalid> {1_700_000_000 + number} +0000\n"

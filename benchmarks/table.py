@@ -43,7 +43,17 @@ class Count:
     count: float
 
 
-Row = Timing | Rate | Size | Change | Count
+@dataclass(frozen=True)
+class Cost:
+    """Of one piece of work, in seconds. Its table has no other kind of row."""
+
+    label: str
+    wall: float
+    cpu: float
+    stall: float
+
+
+Row = Timing | Rate | Size | Change | Count | Cost
 
 
 def p90(samples: Sequence[float]) -> float:
@@ -58,6 +68,8 @@ def table(rows: Sequence[Row], caption: str) -> Table:
     peers = [name for name in systems if name != "dynwf"]
     result = Table("", box=box.SIMPLE_HEAD, caption=caption, caption_justify="left")
     headings = ["dynwf\nmedian", "dynwf\np90"]
+    if isinstance(rows[0], Cost):
+        headings = ["wall", "the service's\nown CPU", "longest\nstall"]
     for peer in peers:
         headings += [f"{peer}\nmedian", f"{peer}\np90", f"{peer}\nratio"]
     for heading in headings:
@@ -72,6 +84,8 @@ def _cells(row: Row, peers: Sequence[str]) -> list[str]:
         return [f"{row.before} → {row.after}"]
     if isinstance(row, Count):
         return [str(row.count)]
+    if isinstance(row, Cost):
+        return [_milliseconds(seconds) for seconds in (row.wall, row.cpu, row.stall)]
     if isinstance(row, Rate):
         # As seconds for each, so that the p90 and the ratio mean the same in every row.
         costs: Mapping[str, Sequence[float]] = {

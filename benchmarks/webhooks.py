@@ -41,10 +41,16 @@ def deliver(http: httpx.Client, route: str, push: Push, secret: str) -> tuple[fl
         "head_commit": commit,
         "commits": [commit],
     }
+    return deliver_event(http, route, "push", payload, secret)
+
+
+def deliver_event(
+    http: httpx.Client, route: str, event: str, payload: object, secret: str
+) -> tuple[float, httpx.Response]:
     body = json.dumps(payload).encode()
     headers = {
         "Content-Type": "application/json",
-        "X-GitHub-Event": "push",
+        "X-GitHub-Event": event,
         "X-GitHub-Delivery": str(uuid.uuid4()),
         "X-Hub-Signature": "sha1=" + hmac.new(secret.encode(), body, "sha1").hexdigest(),
         "X-Hub-Signature-256": "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest(),
