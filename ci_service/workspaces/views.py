@@ -125,7 +125,7 @@ class Views:
             if (folder / _COPIED).exists():
                 mark_deletions(below, upper, owner)
                 (folder / _COPIED).unlink()
-            return seal(upper, below, self._work / view.layer, owner)
+            return seal(upper, [self._work / path for path in view.mounted], below, self._work / view.layer, owner)
 
         # The file is there to tell an empty `upper` from one that a seal before a crash has emptied.
         if not (folder / _SEALING).exists() and not os.listdir(upper) and not (folder / _COPIED).exists():

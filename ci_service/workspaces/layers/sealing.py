@@ -12,21 +12,24 @@ from ci_service.workspaces.layers.stacks import touched_name
 _OWNER_READS = stat.S_IRUSR | stat.S_IXUSR
 
 
-def seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> list[Path]:
-    """Moves `upper` to `layer`, durably. Returns the layers made. After a crash, it carries on where it was."""
+def seal(upper: Path, mounted: Sequence[Path], below: Sequence[Path], layer: Path, owner: Owner) -> list[Path]:
+    """Moves `upper` to `layer`, durably. Returns the layers made. After a crash, it carries on where it was.
+
+    `mounted` shows the same files as `below`, and is quicker to search, since its layers are folded together.
+    """
     if upper.exists():
-        _seal(upper, below, layer, owner)
+        _seal(upper, mounted, below, layer, owner)
     made = sorted(layer.parent.glob(f"{layer.name}*"), reverse=True)
     if made:
         flush([*layer.parents[:3], *made])
     return made
 
 
-def _seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> None:
+def _seal(upper: Path, mounted: Sequence[Path], below: Sequence[Path], layer: Path, owner: Owner) -> None:
     os.chmod(upper, 0o755)
     kept, folders, made = [str(upper)], [], dict[Path, None]()
     # By hand and not by recursion, since a command chooses how deep its folders go.
-    pending = [("", [str(path) for path in reversed(below)])]
+    pending = [("", [str(path) for path in reversed(mounted)])]
     while pending:
         relative, lower = pending.pop()
         for entry in list(os.scandir(f"{upper}{relative}")):
@@ -46,7 +49,7 @@ def _seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> None
                 if entry.stat(follow_symlinks=False).st_mtime_ns == shown[0][1].st_mtime_ns:
                     os.unlink(entry.path)
                 else:
-                    touched = layer.with_name(touched_name(layer, source=Path(shown[0][0].removesuffix(path))))
+                    touched = layer.with_name(touched_name(layer, _source(shown[0][0], path, below)))
                     made[touched] = None
                     _move_aside(upper, touched, path, owner, kept)
             elif len(kept) <= FEW_FILES:
@@ -64,6 +67,13 @@ def _seal(upper: Path, below: Sequence[Path], layer: Path, owner: Owner) -> None
         flush(kept)
         if os.listdir(upper):
             upper.rename(layer)
+
+
+def _source(found: str, path: str, below: Sequence[Path]) -> Path:
+    """The layer that a file came from, also if it was found in a folded one."""
+    if (layer := Path(found.removesuffix(path))) in below:
+        return layer
+    return next(layer for layer in reversed(below) if os.path.lexists(f"{layer}{path}"))
 
 
 def open_up(folder: os.DirEntry[str]) -> int:
