@@ -32,7 +32,7 @@ from ci_service.service.wiring import Service
 
 
 def create_app(service: Service) -> FastAPI:
-    app = FastAPI(title="dynwf", openapi_url="/api/v1/openapi.json", docs_url=None, redoc_url=None)
+    app = FastAPI(title="dynwf", openapi_url=None)
     app.state.service, app.state.with_api = service, True
     app.state.streams = EventStreams()
     app.add_middleware(Guard, service=service, api=app)

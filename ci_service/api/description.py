@@ -5,10 +5,13 @@ from typing import Any
 
 from fastapi import FastAPI
 from fastapi.openapi.utils import get_openapi
+from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from ci_service.access.rules import Rule, Subject
 from ci_service.api.route_rules import ruled_routes
+from ci_service.api.permits import ANY_CALLER
+from ci_service.threads import in_thread
 
 _INTRODUCTION = (
     "Send `Authorization: Bearer TOKEN` and JSON. An unknown field is refused. Every error is "
@@ -61,11 +64,16 @@ class Problem(BaseModel):
 def install(app: FastAPI) -> None:
     app.openapi = cache(lambda: _describe(app))  # type: ignore[method-assign]
 
+    # FastAPI's own route would make it on the event loop, which takes a quarter of a second.
+    @app.get("/api/v1/openapi.json", dependencies=[ANY_CALLER], include_in_schema=False)
+    async def openapi() -> JSONResponse:
+        return await in_thread(lambda: JSONResponse(app.openapi()))
+
 
 def _describe(app: FastAPI) -> dict[str, Any]:
     tags = [{"name": name, "description": words} for name, words in _TAGS.items()]
     found = get_openapi(title=app.title, version="1", description=_INTRODUCTION, routes=app.routes, tags=tags)
-    for route in ruled_routes(app.routes, app.openapi_url):
+    for route in ruled_routes(app.routes):
         for method, operation in found["paths"].get(route.path.replace(":path}", "}"), {}).items():
             if method.upper() in route.methods:
                 _add_rule(operation, route.rule, method)

@@ -29,7 +29,7 @@ _ESCAPING, _ENVELOPE = 6, 512 * 1024
 class Guard:
     def __init__(self, app: ASGIApp, service: Service, api: FastAPI) -> None:
         self._app, self._access, self._settings = app, service.access, service.settings
-        self._routes = ruled_routes(api.routes, api.openapi_url)
+        self._routes = ruled_routes(api.routes)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         request = Request(scope)

@@ -1,6 +1,6 @@
 """Every error as `application/problem+json`, or as a page for someone who came with a browser."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from http import HTTPStatus
 
 import sqlalchemy as sa
@@ -12,7 +12,7 @@ from starlette.requests import ClientDisconnect
 
 from ci_service import errors
 
-ErrorPage = Callable[[Request, int, str], Response]
+ErrorPage = Callable[[Request, int, str], Awaitable[Response]]
 
 _STATUS = {
     errors.Malformed: 400,
@@ -39,7 +39,7 @@ async def explain(request: Request, error: Exception) -> Response:
     status, detail = _describe(error)
     show_page: ErrorPage | None = getattr(request.app.state, "error_page", None)
     if show_page and _is_a_visit(request):
-        return show_page(request, status, detail)
+        return await show_page(request, status, detail)
     if isinstance(error, errors.BadSource):
         return problem(status, detail, line=error.line)
     return problem(status, detail, error.headers if isinstance(error, HTTPException) else None)

@@ -21,12 +21,12 @@ class RuledRoute:
     rule: Rule
 
 
-def ruled_routes(routes: Sequence[BaseRoute], openapi_url: str | None) -> list[RuledRoute]:
+def ruled_routes(routes: Sequence[BaseRoute]) -> list[RuledRoute]:
     found = []
     for route in iter_route_contexts(routes):
         given = [item.dependency for item in getattr(route, "dependencies", ())]
         rules = [permit.rule for permit in given if isinstance(permit, Permit)]
-        rule = rules[-1] if rules else Rule(Subject.CALLER if route.path == openapi_url else Subject.SERVICE)
+        rule = rules[-1] if rules else Rule(Subject.SERVICE)
         try:
             Target.in_path(rule.subject, dict.fromkeys(route.param_convertors, ""))
         except KeyError as missing:

@@ -45,7 +45,7 @@ POLICY = [
 
 def operations(service):
     app = create_site(service.parts)
-    for route in ruled_routes(app.routes, app.openapi_url):
+    for route in ruled_routes(app.routes):
         for method in sorted(route.methods):
             yield method, route, route.rule.read if method in ("GET", "HEAD") else route.rule.write
 
@@ -127,7 +127,7 @@ def test_a_route_that_declares_nothing_is_for_admins_of_the_service(service):
 
     router.get("/api/v1/no-repo-here", dependencies=[on_repo()])(lambda: None)
     with pytest.raises(TypeError, match="needs 'owner' in the path"):
-        ruled_routes(app.routes, None)
+        ruled_routes(app.routes)
 
 
 def test_a_token_is_shown_once_and_stored_hashed(service):

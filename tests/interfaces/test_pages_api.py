@@ -47,7 +47,7 @@ def test_every_operation_is_described_in_full(description):
 
 
 def test_no_route_of_the_api_is_left_out(service, description):
-    served = {route.path.replace(":path}", "}") for route in ruled_routes(create_app(service.parts).routes, None)}
+    served = {route.path.replace(":path}", "}") for route in ruled_routes(create_app(service.parts).routes)}
     assert served - set(description["paths"]) == {
         "/api/v1/openapi.json",
         "/api/v1/tenants/{id}/fetch",
