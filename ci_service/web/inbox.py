@@ -30,4 +30,4 @@ async def inbox_page(request: Request, caller: TheCaller, service: TheService, c
         return found, None
 
     decisions, older = await service.engine.database.read(read)
-    return render(request, "inbox.html", decisions=await explained(decisions, service.workspaces), older=older)
+    return await render(request, "inbox.html", decisions=await explained(decisions, service.workspaces), older=older)

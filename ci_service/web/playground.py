@@ -12,4 +12,4 @@ router = APIRouter(dependencies=[ANY_CALLER])
 
 @router.get("/playground")
 async def playground_page(request: Request, caller: TheCaller) -> Response:
-    return render(request, "playground.html", allowed=caller.may(Role.ADMIN), tenant=tenant_of(caller.actor.name))
+    return await render(request, "playground.html", allowed=caller.may(Role.ADMIN), tenant=tenant_of(caller.actor.name))

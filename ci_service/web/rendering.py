@@ -9,6 +9,7 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse
 
 from ci_service.clock import Clock
+from ci_service.threads import in_thread
 from ci_service.web import wording
 from ci_service.web.assets import Assets
 
@@ -48,8 +49,9 @@ class Renderer:
         return self._templates.get_template(template).render(context)
 
 
-def render(request: Request, template: str, /, *, status_code: int = 200, **context: Any) -> HTMLResponse:
+async def render(request: Request, template: str, /, *, status_code: int = 200, **context: Any) -> HTMLResponse:
     """The template also gets `request`, and `caller`, which is None on an open page."""
     renderer: Renderer = request.app.state.renderer
-    text = renderer.text(template, {"request": request, "caller": getattr(request.state, "caller", None), **context})
+    context = {"request": request, "caller": getattr(request.state, "caller", None), **context}
+    text = await in_thread(lambda: renderer.text(template, context))
     return HTMLResponse(text.encode(errors="replace"), status_code, _HEADERS)

@@ -35,7 +35,7 @@ async def repos_page(
     found = [repo for repo in visible if q.strip().lower() in repo.name.lower() and repo.name.lower() > after.lower()]
     rows = await service.engine.database.read(lambda tx: [_standing(tx, repo) for repo in found[:_REPOS_A_PAGE]])
     more = len(found) > _REPOS_A_PAGE
-    return render(
+    return await render(
         request, "repos.html", rows=rows, q=q, more=more, has_any=bool(visible), may_add=caller.may(Role.ADMIN)
     )
 
@@ -46,7 +46,7 @@ async def repo_page(
 ) -> Response:
     found = await service.engine.database.read(lambda tx: _overview(tx, find_repo(tx, full_name)))
     repo_id = found["repo"].id
-    return render(
+    return await render(
         request,
         "repo.html",
         **found,

@@ -48,7 +48,7 @@ async def runs_page(
     rows, names = await service.engine.database.read(read)
     given = {"repo": repo, "branch": branch, "status": status, "tenant": tenant}
     filters = {name: value for name, value in given.items() if value}
-    return render(
+    return await render(
         request,
         "runs.html",
         runs=rows[:_PAGE],
@@ -85,4 +85,4 @@ async def run_page(id: str, request: Request, caller: TheCaller, service: TheSer
 
     found = await engine.database.read(read)
     found["decisions"] = await explained(found["decisions"], service.workspaces)
-    return render(request, "run.html", **found)
+    return await render(request, "run.html", **found)

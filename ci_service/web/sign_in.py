@@ -18,12 +18,12 @@ router = APIRouter(dependencies=[OPEN])
 async def sign_in_page(request: Request, service: TheService, next: str = "") -> Response:
     app = service.forges.app
     with_github = bool(app and app.client_id and app.client_secret)
-    return render(request, "login.html", next=own_path(next), with_github=with_github)
+    return await render(request, "login.html", next=own_path(next), with_github=with_github)
 
 
-def error_page(request: Request, status: int, detail: str) -> Response:
+async def error_page(request: Request, status: int, detail: str) -> Response:
     path, query = request.scope["path"], request.scope["query_string"].decode("latin-1")
     if status == HTTPStatus.UNAUTHORIZED and not path.startswith(("/login", "/github/")):
         wanted = quote(path) + (f"?{query}" if query else "")
         return RedirectResponse("/login" if wanted == "/" else f"/login?{urlencode({'next': wanted})}", 303)
-    return render(request, "error.html", status_code=status, status=HTTPStatus(status), detail=detail)
+    return await render(request, "error.html", status_code=status, status=HTTPStatus(status), detail=detail)
