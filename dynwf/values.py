@@ -10,7 +10,7 @@ from dynwf.bindings import WorkflowInstance
 from dynwf.change import Change, PullRequest
 from dynwf.records import CommandResult, Image, ReceivedEvent, Service, Workspace
 
-_TAG = "$dynwf"
+TAG = "$dynwf"
 _DEPTH_LIMIT = 100
 _RECORDS: dict[str, Any] = {
     cls.__name__: cls
@@ -35,15 +35,15 @@ def encode(value: Any, depth: int = 0) -> Any:
         return [encode(item, depth + 1) for item in value]
     if isinstance(value, dict):
         items = {_key(key): encode(item, depth + 1) for key, item in value.items()}
-        return {_TAG: "dict", "value": items} if _TAG in items else items
+        return {TAG: "dict", "value": items} if TAG in items else items
     if isinstance(value, bytes | bytearray):
-        return {_TAG: "bytes", "value": base64.b64encode(value).decode()}
+        return {TAG: "bytes", "value": base64.b64encode(value).decode()}
     if isinstance(value, datetime):
-        return {_TAG: "datetime", "value": value.isoformat()}
+        return {TAG: "datetime", "value": value.isoformat()}
     name = type(value).__name__
     if _RECORDS.get(name) is type(value):
         fields = {field.name: encode(getattr(value, field.name), depth + 1) for field in dataclasses.fields(value)}
-        return {_TAG: name, "value": fields}
+        return {TAG: name, "value": fields}
     raise TypeError(f"cannot store a value of type {name}; use JSON values, bytes, datetimes or dynwf's own types")
 
 
@@ -59,9 +59,9 @@ def decode(data: Any) -> Any:
         return [decode(item) for item in data]
     if not isinstance(data, dict):
         return data
-    if _TAG not in data:
+    if TAG not in data:
         return {key: decode(item) for key, item in data.items()}
-    tag, value = data[_TAG], data["value"]
+    tag, value = data[TAG], data["value"]
     if tag == "bytes":
         return base64.b64decode(value)
     if tag == "datetime":

@@ -11,7 +11,7 @@ from sqlmodel import SQLModel
 
 from ci_service.database import Transaction, tables_of
 from ci_service.engine.bindings import Caller, exposed
-from ci_service.engine.json_values import dump, load
+from ci_service.engine.json_values import dump, dump_aside, load
 from ci_service.errors import Invalid, TooLarge
 
 Key = Annotated[str, Field(pattern=r"^[^\x00]{1,512}$")]
@@ -73,7 +73,7 @@ class Storage:
 
     @exposed
     async def put(self, caller: Caller, key: Key, value: Any) -> None:
-        text = dump(value, "the value", caller.engine.settings.max_value_bytes)
+        text = await dump_aside(value, "the value", caller.engine.settings.max_value_bytes)
         await caller.engine.database.write(lambda tx: self._write(tx, caller, key, text))
 
     @exposed

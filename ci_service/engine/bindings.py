@@ -17,7 +17,7 @@ from pydantic import ConfigDict, ValidationError, validate_call
 
 from ci_service.engine.core import Engine
 from ci_service.engine.gates import Gate, NoGate
-from ci_service.engine.json_values import dump
+from ci_service.engine.json_values import dump, dump_aside
 from ci_service.engine.lifecycle import Fenced
 from ci_service.engine.protocol import Failure, Invoke, RunFailed
 from ci_service.engine.steps import Outcome, Step
@@ -102,7 +102,7 @@ class Host:
             return _refused(f"the arguments of {label} cannot be read")
         try:
             async with caller.turn(self.bindings[request.binding]):
-                return Outcome(Raw(dump(await method(caller, *args, **kwargs), f"the result of {label}")))
+                return Outcome(Raw(await dump_aside(await method(caller, *args, **kwargs), f"the result of {label}")))
         except ValidationError as error:
             return _refused(f"{label}: {_explain(error, method)}")
         except Refusal as error:

@@ -10,7 +10,7 @@ from msgspec import Raw
 
 from ci_service.clock import Clock
 from ci_service.database import Database, Transaction
-from ci_service.engine.json_values import dump, load
+from ci_service.engine.json_values import dump, dump_aside, load
 from ci_service.engine.lifecycle import Lifecycle
 from ci_service.engine.protocol import Failure
 from ci_service.engine.steps import Outcome, Step
@@ -46,7 +46,7 @@ class Events:
             raise Invalid("any event of this type counts as an approval, whatever its payload; use /reject")
         if not 0 < len(type) <= NAME_LIMIT:
             raise Invalid(f"an event's type is 1 to {NAME_LIMIT} characters")
-        text = dump(payload, "the event's payload", self._value_limit)
+        text = await dump_aside(payload, "the event's payload", self._value_limit)
 
         def store(tx: Transaction) -> None:
             run = self._lifecycle.lock(tx, run_id)

@@ -6,9 +6,11 @@ from datetime import datetime
 from typing import Any
 
 from ci_service.errors import Invalid, TooLarge
+from ci_service.threads import in_thread
 from dynwf import CommandResult, values
 
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False).encode
+_FEW_PARTS = 5000
 
 
 def dump(value: Any, what: str, limit: int | None = None) -> str:
@@ -22,8 +24,24 @@ def dump(value: Any, what: str, limit: int | None = None) -> str:
     return text
 
 
+async def dump_aside(value: Any, what: str, limit: int | None = None) -> str:
+    """For the event loop, which a value of many parts would hold for a quarter of a second."""
+    return dump(value, what, limit) if _has_few_parts(value) else await in_thread(lambda: dump(value, what, limit))
+
+
+def _has_few_parts(value: Any) -> bool:
+    parts = [value]
+    for part in parts:
+        if isinstance(part, dict | list | tuple):
+            if len(parts) + len(part) > _FEW_PARTS:
+                return False
+            parts += part.values() if isinstance(part, dict) else part
+    return True
+
+
 def load(text: str) -> Any:
-    return values.decode(json.loads(text))
+    data = json.loads(text)
+    return values.decode(data) if values.TAG in text else data
 
 
 def check_size(size: int, what: str, limit: int) -> None:
@@ -34,7 +52,7 @@ def check_size(size: int, what: str, limit: int) -> None:
 def plain(text: str | None) -> Any:
     """As JSON for people: bytes in base64, datetimes in ISO 8601, and dynwf's own types as objects."""
     try:
-        return _plain(load(text or "null"))
+        return _plain(load(text)) if text and values.TAG in text else load(text or "null")
     except (LookupError, TypeError, ValueError, AttributeError, RecursionError):
         return text  # Only an isolate that bypassed the SDK can have stored this.
 

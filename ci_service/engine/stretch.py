@@ -19,7 +19,7 @@ from ci_service.engine.attempt import Attempt
 from ci_service.engine.bindings import Host
 from ci_service.engine.gates import earliest
 from ci_service.engine.journal import Journal, Waiters
-from ci_service.engine.json_values import check_size, dump
+from ci_service.engine.json_values import check_size, dump_aside
 from ci_service.engine.lifecycle import Fenced
 from ci_service.engine.protocol import Channel, Failure, RunFailed
 from ci_service.engine.replay import Replay, mismatch
@@ -135,7 +135,7 @@ class Stretch:
             {
                 "op": "start",
                 "code": code,
-                "payload": Raw(dump(event.payload, "the params")),
+                "payload": Raw(await dump_aside(event.payload, "the params")),
                 "instance_id": event.instance_id,
                 "time": event.timestamp.timestamp(),
                 "seed": self._journal.run.seed,
