@@ -1,5 +1,6 @@
 """One run's view of its secrets: the values for a command, what to mask, and what its caches may hold."""
 
+import asyncio
 from collections.abc import Sequence
 
 from ci_service.ci.builds import BuildRecord
@@ -8,6 +9,9 @@ from ci_service.ci.reports.command_tokens import VARIABLE, CommandTokens, by_rig
 from ci_service.ci.reports.token_rules import Permissions
 from ci_service.ci.secrets.store import Grant, SecretStore
 from ci_service.sandboxes.masking import Secrets
+from ci_service.threads import in_thread
+
+_QUICK_TO_LEARN = 5000  # Characters, and a hundred more for each secret.
 
 
 class RunSecrets:
@@ -17,6 +21,7 @@ class RunSecrets:
         """Of the secrets that are masked."""
         self._known: set[str] = set()
         self._masked: Secrets | None = None
+        self._learning = asyncio.Lock()
 
     async def values(self, names: Sequence[str], environment: str | None) -> dict[str, str]:
         return (await self._grant(names, environment)).values if names else {}
@@ -43,8 +48,11 @@ class RunSecrets:
 
     async def _grant(self, names: Sequence[str], environment: str | None = None) -> Grant:
         grant = await self._store.grant(self._build, list(names), environment)
-        if self._masked is None or not self._known >= grant.to_mask:
-            self._known |= grant.to_mask
-            self._masked = Secrets(self._known)
+        async with self._learning:
+            if self._masked is None or not self._known >= grant.to_mask:
+                known = self._known | grant.to_mask
+                is_quick = sum(map(len, known)) + 100 * len(known) <= _QUICK_TO_LEARN
+                self._masked = Secrets(known) if is_quick else await in_thread(lambda: Secrets(known))
+                self._known = known
         self.versions |= grant.allowed | grant.given
         return grant
