@@ -13,6 +13,7 @@ from ci_service.errors import SetupError
 _OPTIONS: dict[str, Any] = {
     "hide_parameters": True,
     "json_serializer": lambda value: msgspec.json.encode(value).decode(),
+    "json_deserializer": msgspec.json.decode,
 }
 
 # So that a machine which vanishes is noticed in seconds, and not when TCP gives up.

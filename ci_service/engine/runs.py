@@ -31,8 +31,9 @@ _NEW = {
 _STATE = sa.select(*runs.c["id", "status", "output", "error", "owner", "origin"])
 _BY_ID = _STATE.where(runs.c.id == sa.bindparam("run"))
 _BY_KEY = _STATE.where(runs.c.owner == sa.bindparam("owner"), runs.c.key == sa.bindparam("key"))
+_UNSHOWN = ("value", "unsafe", "logged", "layers", "failed_layers")
 _STEPS = (
-    sa.select(*(column for column in steps.c if column is not steps.c.value))
+    sa.select(*(column for column in steps.c if column.name not in _UNSHOWN))
     .where(steps.c.run_id == sa.bindparam("run"), ~steps.c.discarded)
     .order_by(steps.c.number)
 )

@@ -6,7 +6,7 @@ from types import NoneType
 from typing import Annotated, Any, Literal
 
 import sqlalchemy as sa
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Response
 from fastapi.responses import StreamingResponse
 from pydantic import Field, StrictInt, computed_field
 
@@ -134,24 +134,24 @@ def _approved_at(step: sa.Row[Any], approvals: list[tuple[str, float]]) -> Any:
     return next((at for at in own if step.started_at <= at <= (step.finished_at or at)), None)
 
 
-@router.get("/{id}", summary="Get a run, with its steps")
-async def get_run(id: str, service: TheService) -> RunView:
-    def read(tx: Transaction) -> RunView:
+def _step_view(step: sa.Row[Any], approvals: list[tuple[str, float]]) -> StepView:
+    error = json.loads(step.failure)["message"] if step.failure else None
+    return StepView(**step._asdict(), error=error, approved_at=_approved_at(step, approvals))
+
+
+@router.get("/{id}", response_model=RunView, summary="Get a run, with its steps")
+async def get_run(id: str, service: TheService) -> Response:
+    def read(tx: Transaction) -> str:
         stored = service.engine.runs.state(tx, id)
         approvals = approval_times(tx, id)
-        steps = [
-            StepView(
-                **step._asdict(),
-                error=json.loads(step.failure)["message"] if step.failure else None,
-                approved_at=_approved_at(step, approvals),
-            )
-            for step in service.engine.runs.steps(tx, id)
-        ]
         requests = [] if stored.status in ENDED else open_requests(tx, id, service.engine.clock.now())
         awaiting = list(map(RequestView.model_validate, requests))
-        return RunView(**builds.summary(tx, id)._asdict(), output=plain(stored.output), awaiting=awaiting, steps=steps)
+        run = RunView(**builds.summary(tx, id)._asdict(), output=plain(stored.output), awaiting=awaiting, steps=[])
+        # One by one, since pydantic lets no other thread run while it writes.
+        steps = (_step_view(step, approvals).model_dump_json() for step in service.engine.runs.steps(tx, id))
+        return f'{run.model_dump_json(exclude={"steps"}).removesuffix("}")},"steps":[{",".join(steps)}]}}'
 
-    return await service.engine.database.read(read)
+    return Response(await service.engine.database.read(read), media_type="application/json")
 
 
 @router.get(
