@@ -9,8 +9,8 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from ci_service.access.rules import Rule, Subject
-from ci_service.api.route_rules import ruled_routes
 from ci_service.api.permits import ANY_CALLER
+from ci_service.api.route_rules import ruled_routes
 from ci_service.threads import in_thread
 
 _INTRODUCTION = (

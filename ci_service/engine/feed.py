@@ -10,6 +10,7 @@ import msgspec
 import sqlalchemy as sa
 
 from ci_service.database import Database, Transaction
+from ci_service.engine.events import APPROVAL
 from ci_service.engine.lifecycle import Lifecycle, Transition
 from ci_service.engine.steps import Step
 from ci_service.engine.tables import ENDED, Entry, Status, logs, runs, steps
@@ -74,6 +75,8 @@ def step_item(step: Step) -> Item:
     }
     state |= {"error": step.error, "cached": step.cached, "allowed_failure": step.allowed_failure}
     state["duration"] = None if step.finished_at is None else round(step.finished_at - step.started_at, 3)
+    if step.status == Status.WAITING:
+        state["may_ask"] = bool(step.environment or (step.event_type or "").endswith(APPROVAL))
     about_wait = step.status == Status.WAITING or step.event_type is not None
     return Item(Entry.STEP, step.number, msgspec.json.encode(state), about_wait)
 

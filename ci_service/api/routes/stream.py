@@ -36,8 +36,8 @@ async def stream(
     """It tells the run from its start, and ends when the run has. To resume, send the last event's id.
 
     The data is JSON. A `run` event has `status` and `error`. A `step` event has `number`, `name`, `status`, `attempts`,
-    `error`, `cached`, `allowed_failure` and `duration`. A `log` event has `text`, and the `number` and `name` of its
-    step, or null.
+    `error`, `cached`, `allowed_failure` and `duration`, and while it waits `may_ask`: whether that may be for an
+    approval. A `log` event has `text`, and the `number` and `name` of its step, or null.
     """
     if latest:
         after = max(after, await service.engine.feed.latest_start(id))

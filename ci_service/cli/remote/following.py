@@ -25,6 +25,7 @@ def follow(
     from ci_service.cli.steps_view import StepsView
 
     status, has_step, has_ended, told = None, False, False, set()
+    waiting: set[int] = set()
     with StepsView(logs, step, spinners=not as_json) as view:
         for number, kind, data in client.follow(id, latest):
             has_step |= data.get("name") == step
@@ -34,7 +35,11 @@ def follow(
                     print_json({"id": number, "event": kind, **data})
                 continue
             view.show(kind, data)
-            if kind != "log" and data["status"] == "waiting" and step is None and not has_ended:
+            if kind == "step":
+                (waiting.add if data["status"] == "waiting" else waiting.discard)(data["number"])
+            # Asking reads every step, so not at each sleep. A run that waits with no step may be a fork's.
+            may_ask = data["status"] == "waiting" and not waiting if kind == "run" else data.get("may_ask")
+            if may_ask and step is None and not has_ended:
                 has_ended, requests = _awaiting(client, id)
                 for request in requests:
                     if request["ticket"] not in told:
