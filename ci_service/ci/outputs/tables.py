@@ -54,6 +54,7 @@ class TestReportRow(_OfAttempt, table=True):
     __table_args__ = (sa.Index("test_reports_by_step", "run_id", "step"), {"sqlite_autoincrement": True})
 
     path: str
+    context: bytes = Field(index=True, description="The same for steps of one name, on one commit of one repo.")
     digest: bytes
     complete: bool = Field(description="False until all its results are stored.")
 
@@ -69,7 +70,7 @@ class TestResultRow(SQLModel, table=True):
 
     id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     report_id: int = Field(index=True, foreign_key="test_reports.id", ondelete="CASCADE")
-    identity: bytes = Field(description="The same for one test, in steps of one name, on one commit of one repo.")
+    identity: bytes = Field(description="Its report's context, and then which test it is.")
     suite: str
     classname: str
     name: str
