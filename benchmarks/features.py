@@ -128,7 +128,7 @@ def tests(meter: Meter) -> None:
 def artifacts(meter: Meter) -> None:
     about = "20,000 artifacts"
     with meter.serving():
-        script = "mkdir site; for n in {1..20000}; do echo $n > site/$n.html; done"
+        script = "mkdir -p site; for n in {1..20000}; do echo $n > site/$n.html; done"
         repo = meter.repo("site", f'await step.run("build", ws, {script!r}, artifacts=["site"], caches=["site"])')
         meter.build(f"{about}: a run", repo.push())
         run = meter.build(f"{about}: the next, from its cache", repo.push())

@@ -30,7 +30,7 @@ export async function acting(button, work) {
   }
 }
 
-/** Calls that come while `work` runs share one more run of it, `pause` milliseconds later. */
+/** Calls that come while `work` runs share one more run of it, `pause` milliseconds later, or longer after slow work. */
 export function coalesced(work, pause = 0) {
   let running = false;
   let wanted = false;
@@ -40,8 +40,10 @@ export function coalesced(work, pause = 0) {
     running = true;
     while (wanted) {
       wanted = false;
+      const began = performance.now();
       await work().catch((error) => toast(error.message));
-      await new Promise((resolve) => setTimeout(resolve, pause));
+      const rest = pause && Math.max(pause, Math.min(3 * (performance.now() - began), 3000));
+      await new Promise((resolve) => setTimeout(resolve, rest));
     }
     running = false;
   };

@@ -5,6 +5,8 @@ import { element } from "./dom.js";
 const WORDS = { queued: "Queued", running: "Running", waiting: "Waiting", paused: "Paused", complete: "Passed", errored: "Failed", terminated: "Cancelled" };
 const SVG = "http://www.w3.org/2000/svg";
 const IDLE_SHARE = 0.2;
+const ROW_PIXELS = 34;
+const SPARE_ROWS = 40;
 
 export function duration(seconds) {
   if (seconds < 1) return `${Math.round(Math.max(seconds, 0) * 1000)}ms`;
@@ -45,102 +47,117 @@ function scale(spans) {
   return (time) => (100 * places.get(time)) / (total || 1);
 }
 
+/** Only the rows in and near the container's view are in the page, so a long run costs no more than a short one. */
 export class StepList {
   #rows = new Map();
   #steps = [];
+  #spans = new Map();
+  #place;
   #selected = null;
   #list = element("ol");
   #links = document.createElementNS(SVG, "svg");
+  #box;
   #onSelect;
   #timer;
 
   /** `onSelect` gets a step's number. With `timeline: false`, it is a plain checklist. */
   constructor(container, { onSelect = () => {}, timeline = true } = {}) {
+    this.#box = container;
     this.#onSelect = onSelect;
     this.#links.setAttribute("preserveAspectRatio", "none");
     this.#links.setAttribute("aria-hidden", "true");
     this.#links.append(document.createElementNS(SVG, "path"), document.createElementNS(SVG, "path"));
     this.#list.addEventListener("keydown", (event) => this.#move(event));
+    container.onscroll = () => this.#draw();
     container.replaceChildren(element("div", { class: timeline ? "steps timeline" : "steps" }, this.#list, this.#links));
   }
 
   /** Takes the run's `steps` as the API gives them. */
   show(steps) {
     this.#steps = steps;
-    const numbers = new Set(steps.map((step) => step.number));
-    for (const [number, row] of this.#rows) {
-      if (!numbers.has(number) && this.#rows.delete(number)) row.item.remove();
-    }
-    steps.forEach((step, at) => {
-      const row = this.#rows.get(step.number) ?? this.#add(step.number, at);
-      const look = JSON.stringify(step);
-      if (row.look === look) return;
-      row.look = look;
-      row.label.replaceChildren(mark(step.status), element("span", { class: "clip", title: step.name }, step.name), ...tags(step));
-      row.bar.className = `bar ${step.status} ${step.kind}`;
-      row.button.dataset.status = step.status;
-    });
-    this.select(this.#selected);
+    this.#spans = new Map(
+      steps.map((step, at) => {
+        const start = Date.parse(step.approved_at ?? step.started_at);
+        const end = Math.max(step.finished_at ? Date.parse(step.finished_at) : Date.now(), start);
+        return [step.number, { start, end, at, works: step.kind === "do" && !step.environment }];
+      }),
+    );
+    this.#place = scale([...this.#spans.values()]);
+    this.#list.style.height = `${steps.length * ROW_PIXELS}px`;
+    this.#links.setAttribute("viewBox", `0 0 100 ${steps.length || 1}`);
+    this.#draw();
+    clearTimeout(this.#timer);
+    if (this.#list.isConnected && steps.some((step) => !step.finished_at)) this.#timer = setTimeout(() => this.show(steps), 1000);
   }
 
   select(number) {
     this.#selected = number;
-    const reachable = this.#rows.has(number) ? number : this.#steps[0]?.number;
-    for (const [own, { button }] of this.#rows) {
-      button.ariaCurrent = own === number ? "step" : null;
-      button.tabIndex = own === reachable ? 0 : -1;
-    }
     this.#draw();
   }
 
   /** Scrolls the container, and not the page, to the selected step. */
   reveal() {
-    const item = this.#rows.get(this.#selected)?.item;
-    const box = this.#list.parentElement.parentElement;
-    if (item) box.scrollTop = item.offsetTop - box.clientHeight / 2;
+    const span = this.#spans.get(this.#selected);
+    if (span) this.#box.scrollTop = span.at * ROW_PIXELS - this.#box.clientHeight / 2;
   }
 
-  #add(number, at) {
+  #move(event) {
+    const { at } = this.#spans.get(Number(event.target.dataset.number));
+    const step = this.#steps[{ ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: this.#steps.length - 1 }[event.key]];
+    if (!step) return;
+    event.preventDefault();
+    this.select(step.number);
+    this.#rows.get(step.number).button.focus();
+    this.#onSelect(step.number);
+  }
+
+  #draw() {
+    const top = Math.floor(this.#box.scrollTop / ROW_PIXELS);
+    const near = this.#steps.slice(Math.max(top - SPARE_ROWS, 0), top + Math.ceil(innerHeight / ROW_PIXELS) + SPARE_ROWS);
+    // It stays wherever the list is scrolled to, since the Tab key leads to it.
+    const reachable = this.#steps[this.#spans.get(this.#selected)?.at ?? 0];
+    const shown = new Map([...near, reachable].filter(Boolean).sort((a, b) => a.number - b.number).map((step) => [step.number, step]));
+    for (const [number, row] of this.#rows) {
+      if (!shown.has(number) && this.#rows.delete(number)) row.item.remove();
+    }
+    const paths = ["", ""];
+    [...shown.values()].forEach((step, order) => {
+      const row = this.#rows.get(step.number) ?? this.#add(step.number, order);
+      this.#fill(row, step);
+      row.button.tabIndex = step === reachable ? 0 : -1;
+      paths[+(step.number === this.#selected)] += this.#linksTo(step);
+    });
+    paths.forEach((path, at) => this.#links.children[at].setAttribute("d", path));
+  }
+
+  #add(number, order) {
     const [label, bar, time] = ["label", "bar", "number muted small"].map((name) => element("span", { class: name }));
-    const button = element("button", { class: "step", onclick: () => this.#onSelect(number) }, label, element("span", { class: "track" }, bar), time);
+    const button = element("button", { class: "step", "data-number": number, onclick: () => this.#onSelect(number) }, label, element("span", { class: "track" }, bar), time);
     const row = { item: element("li", {}, button), button, label, bar, time };
-    this.#list.insertBefore(row.item, this.#list.children[at] ?? null);
+    this.#list.insertBefore(row.item, this.#list.children[order] ?? null);
     this.#rows.set(number, row);
     return row;
   }
 
-  #move(event) {
-    const item = event.target.closest("li");
-    const to = { ArrowDown: item.nextSibling, ArrowUp: item.previousSibling, Home: this.#list.firstChild, End: this.#list.lastChild }[event.key];
-    if (!to) return;
-    event.preventDefault();
-    to.firstChild.focus();
-    to.firstChild.click();
+  #fill(row, step) {
+    const { start, end, at } = this.#spans.get(step.number);
+    row.item.style.top = `${at * ROW_PIXELS}px`;
+    Object.assign(row.item, { ariaPosInSet: at + 1, ariaSetSize: this.#steps.length });
+    row.button.ariaCurrent = step.number === this.#selected ? "step" : null;
+    row.bar.style.left = `${this.#place(start)}%`;
+    row.bar.style.width = `${this.#place(end) - this.#place(start)}%`;
+    row.time.textContent = duration((end - start) / 1000);
+    const look = JSON.stringify(step);
+    if (row.look === look) return;
+    row.look = look;
+    row.bar.className = `bar ${step.status} ${step.kind}`;
+    row.button.dataset.status = step.status;
+    row.label.replaceChildren(mark(step.status), element("span", { class: "clip", title: step.name }, step.name), ...tags(step));
   }
 
-  #draw() {
-    const spans = new Map(
-      this.#steps.map((step, at) => {
-        const start = Date.parse(step.approved_at ?? step.started_at);
-        const end = Math.max(step.finished_at ? Date.parse(step.finished_at) : Date.now(), start);
-        return [step.number, { start, end, y: at + 0.5, works: step.kind === "do" && !step.environment }];
-      }),
-    );
-    const place = scale([...spans.values()]);
-    const paths = ["", ""];
-    for (const step of this.#steps) {
-      const { start, end, y } = spans.get(step.number);
-      const { bar, time } = this.#rows.get(step.number);
-      bar.style.left = `${place(start)}%`;
-      bar.style.width = `${place(end) - place(start)}%`;
-      time.textContent = duration((end - start) / 1000);
-      for (const before of step.after.map((number) => spans.get(number)).filter(Boolean)) {
-        paths[+(step.number === this.#selected)] += `M${place(before.end)} ${before.y}V${y}H${place(start)}`;
-      }
-    }
-    this.#links.setAttribute("viewBox", `0 0 100 ${this.#steps.length || 1}`);
-    paths.forEach((path, at) => this.#links.children[at].setAttribute("d", path));
-    clearTimeout(this.#timer);
-    if (this.#list.isConnected && this.#steps.some((step) => !step.finished_at)) this.#timer = setTimeout(() => this.#draw(), 1000);
+  #linksTo(step) {
+    const { start, at } = this.#spans.get(step.number);
+    const before = step.after.map((number) => this.#spans.get(number)).filter(Boolean);
+    return before.map((span) => `M${this.#place(span.end)} ${span.at + 0.5}V${at + 0.5}H${this.#place(start)}`).join("");
   }
 }
