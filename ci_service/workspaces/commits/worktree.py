@@ -109,12 +109,15 @@ class RecentRepos:
         self._repos: dict[Path, pygit2.Repository] = {}
 
     def take(self, root: Path) -> pygit2.Repository | None:
-        return self._repos.pop(root, None)
+        if (repo := self._repos.pop(root, None)) is not None:
+            repo.set_odb(pygit2.Odb(f"{repo.path}objects"))
+        return repo
 
     def keep(self, root: Path, repo: pygit2.Repository) -> None:
+        repo.set_odb(pygit2.Odb())  # libgit2 never closes a pack that it has read, even once it has been deleted.
         self._repos[root] = repo
         for oldest in list(self._repos)[:-_KEPT_OPEN]:
-            self.take(oldest)
+            self._repos.pop(oldest, None)
 
 
 @dataclass
