@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import NoReturn, TypeVar
 
 import pygit2
@@ -130,11 +131,15 @@ class Remote:
 
     def _copy_new(self, refspecs: list[str]) -> None:
         """The fetch then has only refs to update. It also reports whatever went wrong here."""
-        with suppress(pygit2.GitError, OSError, LookupError, ValueError):
+        with suppress(pygit2.GitError, OSError, LookupError, ValueError, CalledProcessError):
             origin = pygit2.Repository(self.origin.address.path, RepositoryOpenFlag.NO_SEARCH)
             patterns = [refspec.removeprefix("+").partition(":")[0] for refspec in refspecs]
             refs = (ref for ref in origin.references.iterator() if any(fnmatchcase(ref.name, p) for p in patterns))
-            copy_new(origin, self.repo, [ref.target for ref in refs if isinstance(ref.target, pygit2.Oid)])
+            tips = [ref.target for ref in refs if isinstance(ref.target, pygit2.Oid)]
+            if not copy_new(origin, self.repo, tips) and not self.origin.named_by_commit:
+                # libgit2 would work out every delta again, which takes minutes for a long history.
+                options = [part for name, value in _CONFIG.items() for part in ("-c", f"{name}={value}")]
+                programs.git(Path(self.repo.path), *options, *_FETCH, "--", Path(origin.path).as_uri(), *refspecs)
 
     def _remove_leftovers(self) -> None:
         """Of a fetch that was cut off."""

@@ -7,8 +7,8 @@ import pygit2
 _FEW_OBJECTS = 500
 
 
-def copy_new(origin: pygit2.Repository, mirror: pygit2.Repository, tips: Iterable[pygit2.Oid]) -> None:
-    """All that the tips need and the mirror lacks, as one pack, or nothing if that is much. It blocks."""
+def copy_new(origin: pygit2.Repository, mirror: pygit2.Repository, tips: Iterable[pygit2.Oid]) -> bool:
+    """All that the tips need and the mirror lacks, as one pack, or nothing, and False, if that is much. It blocks."""
     new: set[pygit2.Oid] = set()
     pending = list(tips)
     while pending:
@@ -16,7 +16,7 @@ def copy_new(origin: pygit2.Repository, mirror: pygit2.Repository, tips: Iterabl
             continue
         new.add(id)
         if len(new) > _FEW_OBJECTS:
-            return
+            return False
         if origin.odb.read_header(id)[0] == pygit2.enums.ObjectType.BLOB:
             continue
         match found := origin[id]:
@@ -31,3 +31,4 @@ def copy_new(origin: pygit2.Repository, mirror: pygit2.Repository, tips: Iterabl
         for id in new:
             pack.add(id)
         pack.write(f"{mirror.path}objects/pack")
+    return True
