@@ -19,7 +19,7 @@ Part = int | Literal["workflow", "all"]
 
 LINE_BYTES = 4096
 _CUT = " … (cut here; the raw log has the rest)"
-_REMEMBERED_CHUNKS, _SCAN_BYTES = 200_000, 4 * 1024 * 1024
+_REMEMBERED_CHUNKS, _SCAN_BYTES = 200_000, 512 * 1024
 _ESCAPES = re.compile(rb"\x1b\[[0-9;:?]*[A-Za-z]")
 _CHUNKS = (
     sa.select(logs.c.id, logs.c.data)
