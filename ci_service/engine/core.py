@@ -39,12 +39,16 @@ class Engine:
         self.locks.free_stale(tx)
 
     def delete_some(self, tx: Transaction, scope: str) -> bool:
-        """Terminates and deletes a batch of the scope's runs, newest first. False once there are none."""
+        """Terminates a batch of the scope's runs, newest first, and deletes some. False once there are none."""
         newest = sa.select(runs.c.id).where(runs.c.scope == scope).order_by(runs.c.id.desc()).limit(_BATCH)
         run_ids = tx.execute(newest).scalars().all()
         for run_id in run_ids:
             if (run := self.lifecycle.lock(tx, run_id)).status not in ENDED:
                 self.control.terminate_locked(tx, run)
             self.locks.release(tx, run_id)
-            self.runs.delete(tx, run_id)
+        self.runs.delete_some(tx, run_ids)
         return bool(run_ids)
+
+    async def delete_run(self, run_id: str) -> None:
+        while await self.database.write(lambda tx: self.runs.delete_some(tx, [run_id])):
+            pass

@@ -44,6 +44,5 @@ def _expire_some(tx: Transaction, engine: Engine) -> bool:
     if expired := older_than(min(settings.keep_files_days, settings.keep_runs_days), files_expired=False):
         engine.runs.expire_files(tx, expired)
     deleted = older_than(settings.keep_runs_days, files_expired=True)
-    for run_id in deleted:
-        engine.runs.delete(tx, run_id)
+    engine.runs.delete_some(tx, deleted)
     return bool(expired or deleted)

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +12,12 @@ from ci_service.clock import Clock
 from ci_service.database import Transaction
 from ci_service.engine.lifecycle import Lifecycle
 from ci_service.engine.locks import Locks
-from ci_service.engine.tables import ENDED, Status, runs, steps
+from ci_service.engine.tables import ENDED, Status, logs, runs, steps
 from ci_service.errors import Conflict, NotFound
 
 SUMMARY = runs.c["id", "status", "error", "created_at", "finished_at", "scope", "key"]
 
+_LOG_SLICE, _TURN_SECONDS = 100, 0.02
 _INSERT = runs.insert()
 _NEW = {
     "status": Status.QUEUED,
@@ -53,6 +54,13 @@ class Runs:
     def __init__(self, lifecycle: Lifecycle, locks: Locks, clock: Clock) -> None:
         self._lifecycle, self._locks, self._clock = lifecycle, locks, clock
         self._file_keepers: list[Callable[[str], None]] = []
+        self._slices: list[sa.Delete] = []
+        self.delete_in_slices(sa.select(logs.c.id).where(logs.c.run_id == sa.bindparam("run")).limit(_LOG_SLICE))
+
+    def delete_in_slices(self, some: sa.Select[Any]) -> None:
+        """For a table of which one run may have a great many rows. It selects a few of their keys, given `run`."""
+        key: Any = some.selected_columns[0]
+        self._slices.append(key.table.delete().where(key.in_(some.correlate(None))))
 
     def on_files_unneeded(self, remove: Callable[[str], None]) -> None:
         """It is given a run's id once the run has been deleted or its files have expired."""
@@ -89,13 +97,24 @@ class Runs:
     def steps(self, tx: Transaction, run_id: str) -> list[sa.Row[Any]]:
         return list(tx.execute(_STEPS, {"run": run_id}))
 
-    def delete(self, tx: Transaction, run_id: str) -> None:
+    def delete_some(self, tx: Transaction, run_ids: Iterable[str]) -> bool:
+        """It stops when other writes have waited long enough. Returns whether there may be more to delete."""
+        deadline = time.monotonic() + _TURN_SECONDS
+        for run_id in run_ids:
+            self._check_deletable(tx, run_id)
+            for statement in self._slices:
+                while tx.execute(statement, {"run": run_id}).rowcount:
+                    if time.monotonic() > deadline:
+                        return True
+            tx.execute(runs.delete().where(runs.c.id == run_id))
+            self._drop_files(tx, [run_id])
+        return False
+
+    def _check_deletable(self, tx: Transaction, run_id: str) -> None:
         if self._lifecycle.lock(tx, run_id).status not in ENDED:
             raise Conflict(f"run {run_id} has not ended; terminate it first")
         if self._locks.holds_any(tx, run_id):
             raise Conflict(f"run {run_id} is still stopping its commands")
-        tx.execute(runs.delete().where(runs.c.id == run_id))
-        self._drop_files(tx, [run_id])
 
     def expire_files(self, tx: Transaction, run_ids: Sequence[str]) -> None:
         tx.execute(runs.update().where(runs.c.id.in_(run_ids)), {"files_expired": True})

@@ -220,7 +220,7 @@ async def retry(id: str, service: TheService) -> RunSummary:
 
 @router.delete("/{id}", status_code=204, dependencies=[on_run(write=Role.ADMIN)], summary="Delete a run that has ended")
 async def remove_run(id: str, service: TheService) -> None:
-    await service.engine.database.write(lambda tx: service.engine.runs.delete(tx, id))
+    await service.engine.delete_run(id)
 
 
 def _answered(request: Request, details: dict[str, Any]) -> Answered:

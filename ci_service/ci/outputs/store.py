@@ -16,7 +16,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from ci_service.ci.outputs.attempts import columns_of, of_attempt
-from ci_service.ci.outputs.tables import Kind, artifacts
+from ci_service.ci.outputs.tables import SOME_OF_A_RUN, Kind, artifacts
 from ci_service.database import Transaction
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.core import Engine
@@ -50,6 +50,8 @@ class ArtifactStore:
         self._root.mkdir(parents=True, exist_ok=True)
         self._doubtful: asyncio.Queue[str] = asyncio.Queue()
         self.forget_strays()
+        for some in SOME_OF_A_RUN:
+            engine.runs.delete_in_slices(some)
 
     def folder(self, run_id: str) -> Path:
         return self._root / run_id

@@ -83,3 +83,9 @@ class TestResultRow(SQLModel, table=True):
 
 
 artifacts, test_reports, test_results = tables_of(ArtifactRow, TestReportRow, TestResultRow)
+
+_RUN, _SLICE = sa.bindparam("run", type_=sa.String), 2000
+SOME_OF_A_RUN = (
+    sa.select(artifacts.c.id).where(artifacts.c.run_id == _RUN).limit(_SLICE),
+    sa.select(test_results.c.id).join(test_reports).where(test_reports.c.run_id == _RUN).limit(_SLICE),
+)
