@@ -173,13 +173,13 @@ def wide_run(meter: Meter) -> None:
         + PYTHON
         + (
             "        await asyncio.gather(*(step.do(f'do {n}', lambda: 1) for n in range(5000)))\n"
-            "        await asyncio.gather(*(step.wait_for_event(f'wait {n}', type='go') for n in range(event.payload['waits'])))\n"
+            "        await asyncio.gather(*(step.wait_for_event(f'wait {n}', type='go') for n in range(200)))\n"
         )
     )
     with meter.serving() as dynwf:
         dynwf.tenants.upload("wide", source)
         with meter(f"{about}, then 200 waits"):
-            dynwf.follow(run := dynwf.tenants.create("wide", waits=200), "waiting")
+            dynwf.follow(run := dynwf.tenants.create("wide"), "waiting")
         meter.get(about, run, _API, "/inbox")
         meter.command(about, run, "cancel RUN")
         dynwf.tenants.upload("parking", PARKING)

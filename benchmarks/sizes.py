@@ -11,7 +11,7 @@ from benchmarks.table import Row
 
 
 def big_repo(bench: Bench) -> list[Row]:
-    """7,000 and 70,000 files: a clean `git status`, a cached command that reads a tenth of them, and a cached folder."""
+    """7,000 and 70,000 files: a clean `git status`, a cached command on a tenth of them, and a cached folder."""
     return metered(bench, _big_repo)
 
 
@@ -42,9 +42,8 @@ def _matrix(meter: Meter) -> None:
                 f"matrix-{cells}",
                 'await step.run("install", ws, "mkdir out; seq 100 > installed")',
                 'script = "wc -l < installed | tee out/{0} last-{0}"',
-                "await step.all(**{",
-                f'    f"c{{n}}": step.run(f"cell {{n}}", ws, script.format(n), artifacts=["out"]) for n in range({cells})',
-                "})",
+                'cell = lambda n: step.run(f"cell {n}", ws, script.format(n), artifacts=["out"])',
+                f"await step.all(**{{str(n): cell(n) for n in range({cells})}})",
                 'return (await step.run("merge", ws, "cat out/* | wc -l")).stdout',
             )
             run = meter.build(f"{cells} cells", repo.push())

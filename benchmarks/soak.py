@@ -44,8 +44,9 @@ def soak(bench: Bench) -> list[Row]:
     with start_dynwf(bench.home, **_SETTINGS) as dynwf, watch_stalls(dynwf.http) as probe:
         traffic = Traffic(dynwf, bench.home)
         typer.echo("\t".join(_ALLOWED), err=True)
-        for _ in range(bench.rounds):
-            end = time.monotonic() + _SECONDS_OF_WORK
+        start = time.monotonic()
+        for minute in range(bench.rounds):
+            end = start + 60 * minute + _SECONDS_OF_WORK
             while (began := time.monotonic()) < end:
                 traffic.next()
                 runs += 1

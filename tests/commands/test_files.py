@@ -132,6 +132,16 @@ def test_an_unchanged_copy_does_not_undo_a_siblings_edit(either_user, harmless):
     assert run.output() == "new\n" and run.step("joined")["conflicts"] == []
 
 
+def test_a_touch_of_a_file_in_a_folded_layer_is_kept_and_yields_to_an_edit(service):
+    body = """
+        for n in range(33):
+            await step.run("write", ws, f"echo old > {n}")
+        await asyncio.gather(step.run("edit", ws, "echo new > 1"), step.run("touch", ws, "touch -d @2000000000 1 2"))
+        return (await step.run("joined", ws, "cat 1; stat -c %Y 2")).stdout
+    """
+    assert service.run(body).output() == "new\n2000000000\n"
+
+
 def test_a_touch_is_kept(service):
     body = 'await step.run("a", ws, "touch -d @2000000000 file")\nreturn (await step.run("b", ws, "stat -c %Y file")).stdout'
     assert service.run(body, {"file": "x"}).output() == "2000000000\n"

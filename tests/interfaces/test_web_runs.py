@@ -220,3 +220,17 @@ def test_a_cache_hit_is_tagged_and_an_approved_step_is_timed_without_its_wait(st
     expect(step_row(page, "deploy").locator(".number")).to_have_text(re.compile(r"^[\d.]+m?s$"))
     link = page.get_by_role("link", name=project.sha[:7])
     expect(link).to_have_attribute("href", f"https://forge.test/team/tea/commit/{project.sha}")
+
+
+def test_a_long_run_has_only_the_steps_in_view_on_its_page(service, visit):
+    run = service.tenant('await asyncio.gather(*(step.do(f"step {n}.", lambda: 1) for n in range(400)))').start()
+    run.output()
+    page = visit(service, f"/runs/{run.id}")
+    expect(step_row(page, "step 399.")).to_be_in_viewport()
+    assert page.locator(".step").count() < 150
+    page.evaluate("steps.scrollTop = 200 * 34")
+    step_row(page, "step 201.").click()
+    page.keyboard.press("Home")
+    expect(page.locator("#step-name")).to_have_text("step 0.")
+    expect(step_row(page, "step 1.")).to_be_in_viewport()
+    expect(step_row(page, "step 0.")).to_be_focused()
