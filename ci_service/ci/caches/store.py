@@ -1,10 +1,11 @@
 """Cache entries: immutable layers in the work folder, who may use each, and eviction under the cap."""
 
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,7 +24,10 @@ from ci_service.workspaces.store import Workspaces
 
 class EntryRow(SQLModel, table=True):
     __tablename__ = "cache_entries"
-    __table_args__ = (sa.Index("cache_entries_by_key", "repo_id", "key"),)
+    __table_args__ = (
+        sa.Index("cache_entries_by_key", "repo_id", "key", "ref", "created_at"),
+        sa.Index("cache_entries_by_use", "used_at", "size"),
+    )
 
     name: str = Field(primary_key=True, description="Its folder.")
     repo_id: int = Field(foreign_key="repos.id", ondelete="CASCADE")
@@ -33,7 +37,7 @@ class EntryRow(SQLModel, table=True):
     secrets: list[str] = Field(sa_type=sa.JSON, description="The versions of secrets that its files may hold.")
     size: int = Field(sa_type=sa.BigInteger)
     created_at: float
-    used_at: float = Field(index=True)
+    used_at: float
     details: str
 
 
@@ -51,13 +55,14 @@ entries, uses = tables_of(EntryRow, UseRow)
 _CANDIDATES = (
     sa.select(entries)
     .where(entries.c.repo_id == sa.bindparam("repo"), entries.c.key == sa.bindparam("key"))
-    .where(entries.c.ref.in_([sa.bindparam("own"), sa.bindparam("default")]))
-    .order_by(entries.c.ref != sa.bindparam("own"), entries.c.created_at.desc())
+    .where(entries.c.ref == sa.bindparam("ref"))
+    .order_by(entries.c.created_at.desc())
 )
+_BY_USE = sa.select(entries.c.name, entries.c.size).order_by(entries.c.used_at)
 _THIS = entries.c.name == sa.bindparam("entry")
 _USERS = sa.select(runs.c.id, runs.c.finished_at).join(uses).where(uses.c.entry == sa.bindparam("entry"))
 _MARKS = sa.select(entries.c.secrets).join(uses).where(uses.c.run_id == sa.bindparam("run"))
-_BLOCK = 512
+_BLOCK, _PAGE = 512, 20
 
 
 @dataclass(frozen=True)
@@ -79,10 +84,11 @@ class CacheStore:
     async def take(self, attempt: Attempt, access: Access, key: str) -> sa.Row[Any] | None:
         """The run's own ref's newest entry, else the default branch's. It stays until the run has ended."""
         build = access.build
-        wanted = {"repo": build.repo.id, "key": key, "own": build.ref, "default": build.default_ref}
 
-        def allowed(tx: Transaction) -> list[sa.Row[Any]]:
-            return [row for row in tx.execute(_CANDIDATES, wanted) if set(row.secrets) <= set(access.allowed_secrets)]
+        def allowed(tx: Transaction) -> Iterator[sa.Row[Any]]:
+            for ref in dict.fromkeys((build.ref, build.default_ref)):
+                rows = _as_needed(tx, _CANDIDATES, {"repo": build.repo.id, "key": key, "ref": ref})
+                yield from (row for row in rows if set(row.secrets) <= set(access.allowed_secrets))
 
         def take(tx: Transaction) -> sa.Row[Any] | None:
             for entry in allowed(tx):
@@ -94,7 +100,7 @@ class CacheStore:
             return None
 
         if self._workspaces.copies.shared:
-            for entry in await self._engine.database.read(allowed):
+            for entry in await self._engine.database.read(lambda tx: list(islice(allowed(tx), _PAGE))):
                 await self._workspaces.copies.fetch(attempt, [f"cache/{entry.name}"])
                 if self.path(entry.name).is_dir():
                     break
@@ -147,25 +153,33 @@ class CacheStore:
         excess = (
             tx.execute(sa.select(sa.func.sum(entries.c.size))).scalar() or 0
         ) - self._engine.settings.max_cache_bytes
-        if excess <= 0:
-            return
-        for entry in tx.execute(sa.select(entries.c.name, entries.c.size).order_by(entries.c.used_at)).all():
-            if excess <= 0:
-                return
+        oldest, evicted = _as_needed(tx, _BY_USE, {}), dict[str, None]()
+        while excess > 0 and (entry := next(oldest, None)):
             users = tx.execute(_USERS, {"entry": entry.name}).all()
-            if all(user.finished_at for user in users):
+            if entry.name not in evicted and all(user.finished_at for user in users):
                 excess -= entry.size
                 self._engine.runs.expire_files(tx, [user.id for user in users])
-                tx.execute(entries.delete().where(_THIS), {"entry": entry.name})
-                tx.on_commit(partial(self._workspaces.discard, self.path(entry.name)))
-                tx.on_commit(partial(self._workspaces.copies.doubt, f"cache/{entry.name}"))
+                evicted[entry.name] = None
+        for name in evicted:
+            tx.execute(entries.delete().where(_THIS), {"entry": name})
+            tx.on_commit(partial(self._workspaces.discard, self.path(name)))
+            tx.on_commit(partial(self._workspaces.copies.doubt, f"cache/{name}"))
 
     async def remove_strays(self, older_than: float) -> None:
         """Folders that a crash or a deleted repo has left without an entry."""
-        known = {row.name for row in await self._engine.database.rows(sa.select(entries.c.name))}
-        for folder in self._folder.iterdir():
-            if folder.name not in known and folder.stat().st_ctime < older_than:
-                self._workspaces.discard(folder)
+        known = await self._engine.database.read(lambda tx: set(tx.execute(sa.select(entries.c.name)).scalars()))
+        for name in await in_thread(lambda: set(os.listdir(self._folder)) - known):
+            with suppress(FileNotFoundError):
+                if self.path(name).stat().st_ctime < older_than:
+                    self._workspaces.discard(self.path(name))
+
+
+def _as_needed(tx: Transaction, query: sa.Select[Any], parameters: dict[str, object]) -> Iterator[sa.Row[Any]]:
+    """Each success of a step with `caches=` adds an entry, so there may be very many, and the first few mostly do."""
+    seen = 0
+    while rows := tx.execute(query.limit(seen + _PAGE).offset(seen), parameters).all():
+        yield from rows
+        seen += len(rows)
 
 
 def _use(tx: Transaction, entry: str, run_id: str) -> None:
