@@ -31,7 +31,7 @@ def _big_repo(meter: Meter) -> None:
 
 
 def matrix(bench: Bench) -> list[Row]:
-    """50 and 500 cells, each of which writes a file and keeps it. A last step reads them all."""
+    """50 and 500 cells, each of which writes 100 files and keeps them. A last step reads them all."""
     return metered(bench, _matrix)
 
 
@@ -41,13 +41,13 @@ def _matrix(meter: Meter) -> None:
             repo = meter.repo(
                 f"matrix-{cells}",
                 'await step.run("install", ws, "mkdir out; seq 100 > installed")',
-                'script = "wc -l < installed | tee out/{0} last-{0}"',
+                'script = "split -l1 installed out/{0}-"',
                 'cell = lambda n: step.run(f"cell {n}", ws, script.format(n), artifacts=["out"])',
                 f"await step.all(**{{str(n): cell(n) for n in range({cells})}})",
-                'return (await step.run("merge", ws, "cat out/* | wc -l")).stdout',
+                'return (await step.run("merge", ws, "find out -type f | wc -l")).stdout',
             )
             run = meter.build(f"{cells} cells", repo.push())
-            expect("The merged count", dynwf.get(run)["output"], f"{cells}\n")
+            expect("The merged count", dynwf.get(run)["output"], f"{cells * 100}\n")
 
 
 def chain(bench: Bench) -> list[Row]:

@@ -30,10 +30,16 @@ from ci_service.workspaces.sharing.copies import Copies
 logger = logging.getLogger(__name__)
 
 MOST_ARTIFACTS = 100_000
+_ASKED_AT_ONCE = 500
 
 _INSERT = artifacts.insert()
 _DELETE = artifacts.delete().where(artifacts.c.id == sa.bindparam("artifact"))
 _TOTALS = sa.select(sa.func.count().label("entries"), sa.func.sum(artifacts.c.size).label("size"))
+_REPEATED = (
+    sa.select(steps.c.number)
+    .join(runs)
+    .where(runs.c.id == sa.bindparam("run"), (steps.c.attempts > 1) | (runs.c.generation > 0))
+)
 # Not simply all but the last attempt's: a step's own row may be written a moment after its artifacts.
 _OVERTAKEN = sa.exists().where(
     steps.c.run_id == artifacts.c.run_id,
@@ -48,7 +54,8 @@ class ArtifactStore:
         self._engine, self._database, self._copies = engine, engine.database, copies
         self._root, self._layers = work / "artifacts", f"{work}/runs/"
         self._root.mkdir(parents=True, exist_ok=True)
-        self._doubtful: asyncio.Queue[str] = asyncio.Queue()
+        self._doubtful: asyncio.Queue[str | None] = asyncio.Queue()
+        """None stands for every run."""
         self.forget_strays()
         for some in SOME_OF_A_RUN:
             engine.runs.delete_in_slices(some)
@@ -66,20 +73,26 @@ class ArtifactStore:
 
     def forget_strays(self) -> None:
         """A run may have been deleted just before a crash, or by another node."""
-        for run_id in os.listdir(self._root):
-            self.forget_run(run_id)
+        self._doubtful.put_nowait(None)
 
     def forget_run(self, run_id: str) -> None:
         """Removes its artifacts if the run is gone, and not if only its workspaces have expired."""
         self._doubtful.put_nowait(run_id)
 
     async def clear_away(self) -> None:
-        while run_id := await self._doubtful.get():
+        while True:
+            run_id = await self._doubtful.get()
             try:
-                if not await self._database.rows(sa.select(runs.c.id).where(runs.c.id == run_id)):
-                    await in_thread(partial(remove_tree, self.folder(run_id)))
+                names = await in_thread(partial(os.listdir, self._root)) if run_id is None else [run_id]
+                for start in range(0, len(names), _ASKED_AT_ONCE):
+                    await self._remove_unless_kept(names[start : start + _ASKED_AT_ONCE])
             except Exception:
-                logger.exception("could not remove the artifacts of run %s", run_id)
+                logger.exception("could not remove the artifacts of %s", f"run {run_id}" if run_id else "deleted runs")
+
+    async def _remove_unless_kept(self, run_ids: list[str]) -> None:
+        kept = await self._database.rows(sa.select(runs.c.id).where(runs.c.id.in_(run_ids)))
+        for run_id in set(run_ids) - {run.id for run in kept}:
+            await in_thread(partial(remove_tree, self.folder(run_id)))
 
     async def keep(self, attempt: Attempt, entries: Sequence[Entry]) -> None:
         """All of them or none. Each replaces what the step has kept under its path."""
@@ -115,7 +128,9 @@ class ArtifactStore:
         own, of_run = artifacts.c.step == attempt.step.number, artifacts.c.run_id == attempt.run_id
         columns = *artifacts.c["id", "source", "size", "blob"], of_attempt(artifacts, attempt).label("current")
         sources = {row["source"] for row in new}
-        candidates = tx.execute(sa.select(*columns).where(of_run, own | _OVERTAKEN))
+        # Only steps that ran again are looked at, or each cell of a matrix would read all before it.
+        of_repeated = sa.select(*columns).where(of_run, ~own, artifacts.c.step.in_(_REPEATED), _OVERTAKEN)
+        candidates = tx.execute(sa.select(*columns).where(of_run, own).union_all(of_repeated), {"run": attempt.run_id})
         replaced = [row for row in candidates if not row.current or row.source in sources]
         kept = tx.execute(_TOTALS.where(of_run)).one()
         size = (kept.size or 0) + sum(row["size"] for row in new) - sum(row.size for row in replaced)

@@ -35,7 +35,11 @@ class _OfAttempt(SQLModel):
 
 class ArtifactRow(_OfAttempt, table=True):
     __tablename__ = "artifacts"
-    __table_args__ = (sa.Index("artifacts_by_run", "run_id", "id"), sa.Index("artifacts_by_path", "run_id", "path"))
+    __table_args__ = (
+        sa.Index("artifacts_by_run", "run_id", "id"),
+        sa.Index("artifacts_by_path", "run_id", "path"),
+        sa.Index("artifacts_by_step", "run_id", "step", "size"),
+    )
 
     path: str = Field(description="As a pipeline writes it.")
     source: bytes = Field(description="Its path from /ci, which need not be UTF-8.")
