@@ -34,7 +34,7 @@ class StepsView:
         self._is_live = spinners and sys.stdout.isatty() and not self._console.is_dumb_terminal and step is None
         self._live: Live | None = None
         self._lines: dict[int | None, Lines] = defaultdict(lambda: Lines(has_colour(sys.stdout)))
-        self._kept: dict[int, deque[str]] = defaultdict(lambda: deque(maxlen=_KEPT_LINES + 1))
+        self._kept: dict[int | None, deque[str]] = defaultdict(lambda: deque(maxlen=_KEPT_LINES + 1))
         self._names: dict[int | None, str] = {None: "workflow"}
         self._spinners: dict[int, Spinner] = {}
         self._last: dict[int | None, str] = {}
@@ -75,7 +75,8 @@ class StepsView:
             if kind == "step":
                 self._step(data)
             else:
-                self._log(data["number"], self._lines[data["number"]].add(data["text"]))
+                last = 0 if self._shows_all(data["number"]) else _KEPT_LINES + 1
+                self._log(data["number"], self._lines[data["number"]].add(data["text"], last))
 
     def say(self, text: str) -> None:
         """A line of the command's own, above the spinners."""
@@ -121,12 +122,13 @@ class StepsView:
     def _log(self, number: int | None, lines: list[str]) -> None:
         if lines:
             self._last[number] = lines[-1]
-        if self._only is not None:
-            self._print(lines)
-        elif self._logs == "all" or number is None:
-            self._print(self._labelled(number, lines))
+        if self._shows_all(number):
+            self._print(self._labelled(number, lines) if self._only is None else lines)
         else:
             self._kept[number].extend(lines)
+
+    def _shows_all(self, number: int | None) -> bool:
+        return self._only is not None or self._logs == "all" or number is None
 
     def _labelled(self, number: int | None, lines: list[str]) -> list[str]:
         label = f"  {self._names[number]:<{self._width}} | "

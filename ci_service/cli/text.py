@@ -39,9 +39,10 @@ class Lines:
     def __init__(self, colour: bool) -> None:
         self._colour, self._rest = colour, ""
 
-    def add(self, piece: str) -> list[str]:
+    def add(self, piece: str, last: int = 0) -> list[str]:
+        """With `last`, earlier lines than so many are left out."""
         *lines, self._rest = (self._rest + piece).split("\n")
-        whole = [log_line(line, self._colour) for line in lines]
+        whole = [log_line(line, self._colour) for line in lines[-last:]]
         return whole + self.finish() if len(self._rest) > _LONGEST_LINE else whole
 
     def finish(self) -> list[str]:

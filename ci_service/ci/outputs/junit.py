@@ -178,8 +178,11 @@ class _Handler(ContentHandler):
 
     def _shown(self, text: str, longest: int) -> str:
         """Masked before it is cut, or half a secret would show."""
+        plain = _COLOURS.sub("", text[:_LONGEST_READ])
+        if not (plain and self._masked.longest):
+            return _cut(plain, longest)
         masker = Masker(self._masked)
-        shown = masker.feed(_COLOURS.sub("", text[:_LONGEST_READ]).encode())
+        shown = masker.feed(plain.encode())
         if len(text) < _LONGEST_READ:
             shown += masker.finish()
         return _cut(shown.decode(errors="replace"), longest)
