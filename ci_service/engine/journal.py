@@ -92,11 +92,11 @@ class Journal:
         def begin(tx: Transaction, run: Locked) -> tuple[_Run, list[Step]]:
             self._lifecycle.move(tx, run, Status.RUNNING, worker=self._lifecycle.worker)
             is_new = run.token == 0 and run.status == Status.QUEUED
-            rows = [] if is_new else tx.execute(_STEPS, {"run": run.id}).all()
+            every = [] if is_new else list(map(Step.from_row, tx.execute(_STEPS, {"run": run.id})))
             found = _Run._make(tx.execute_hot(_RUN, {"run": run.id}).fetchone())
             if run.status == Status.QUEUED:
-                tx.on_commit(lambda: self._observe_start(found, is_first=all(row.discarded for row in rows)))
-            return found, list(map(Step.from_row, rows))
+                tx.on_commit(lambda: self._observe_start(found, is_first=all(step.discarded for step in every)))
+            return found, every
 
         self.run, every = await self._commit(begin)
         self.steps, self._generation = every, self.run.generation

@@ -2,7 +2,7 @@
 
 import secrets
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -95,7 +95,11 @@ class Runs:
         return run
 
     def steps(self, tx: Transaction, run_id: str) -> list[sa.Row[Any]]:
-        return list(tx.execute(_STEPS, {"run": run_id}))
+        return list(self.each_step(tx, run_id))
+
+    def each_step(self, tx: Transaction, run_id: str) -> Iterator[sa.Row[Any]]:
+        """Thousands of rows that are held at once set off a full garbage collection, which stops every thread."""
+        return iter(tx.execute(_STEPS, {"run": run_id}))
 
     def delete_some(self, tx: Transaction, run_ids: Iterable[str]) -> bool:
         """It stops when other writes have waited long enough. Returns whether there may be more to delete."""

@@ -148,7 +148,7 @@ async def get_run(id: str, service: TheService) -> Response:
         awaiting = list(map(RequestView.model_validate, requests))
         run = RunView(**builds.summary(tx, id)._asdict(), output=plain(stored.output), awaiting=awaiting, steps=[])
         # One by one, since pydantic lets no other thread run while it writes.
-        steps = (_step_view(step, approvals).model_dump_json() for step in service.engine.runs.steps(tx, id))
+        steps = (_step_view(step, approvals).model_dump_json() for step in service.engine.runs.each_step(tx, id))
         return f'{run.model_dump_json(exclude={"steps"}).removesuffix("}")},"steps":[{",".join(steps)}]}}'
 
     return Response(await service.engine.database.read(read), media_type="application/json")
