@@ -16,6 +16,7 @@ class Server(uvicorn.Server):
     def __init__(self, service: Service, *, with_api: bool = True) -> None:
         site = create_site(service)
         self._streams, site.state.with_api = site.state.streams, with_api
+        site.middleware_stack = site.build_middleware_stack()  # Or the first request would hold the loop for 0.1 s.
         super().__init__(
             uvicorn.Config(
                 site if with_api else _only_health(site),

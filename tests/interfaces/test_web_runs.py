@@ -132,10 +132,18 @@ def test_a_tenants_run_of_500_steps_fits_a_phone(service, visit):
     """).start()
     run.error()
     page = visit(service, f"/runs/{run.id}", viewport={"width": 360, "height": 800})
-    expect(page.locator(".step")).to_have_count(500)
+    expect(page.locator("#tally")).to_have_text("499 of 500 passed")
     expect(page.locator("#step-name")).to_have_text(re.compile("item 499.*2 attempts"))
     expect(page.locator(".step").last).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+    assert page.locator(".step").count() < 150
+    page.evaluate("steps.scrollTop = 200 * 34")
+    step_row(page, "item 201").click()
+    page.keyboard.press("Home")
+    expect(page.locator("#step-name")).to_have_text("item 0")
+    expect(page.locator(".step").first).to_be_focused()
+    expect(page.locator(".step").nth(1)).to_be_in_viewport()
 
 
 def test_the_list_is_filtered_and_a_scoped_viewer_sees_only_its_repos(service, visit):
@@ -220,17 +228,3 @@ def test_a_cache_hit_is_tagged_and_an_approved_step_is_timed_without_its_wait(st
     expect(step_row(page, "deploy").locator(".number")).to_have_text(re.compile(r"^[\d.]+m?s$"))
     link = page.get_by_role("link", name=project.sha[:7])
     expect(link).to_have_attribute("href", f"https://forge.test/team/tea/commit/{project.sha}")
-
-
-def test_a_long_run_has_only_the_steps_in_view_on_its_page(service, visit):
-    run = service.tenant('await asyncio.gather(*(step.do(f"step {n}.", lambda: 1) for n in range(400)))').start()
-    run.output()
-    page = visit(service, f"/runs/{run.id}")
-    expect(step_row(page, "step 399.")).to_be_in_viewport()
-    assert page.locator(".step").count() < 150
-    page.evaluate("steps.scrollTop = 200 * 34")
-    step_row(page, "step 201.").click()
-    page.keyboard.press("Home")
-    expect(page.locator("#step-name")).to_have_text("step 0.")
-    expect(step_row(page, "step 1.")).to_be_in_viewport()
-    expect(step_row(page, "step 0.")).to_be_focused()
