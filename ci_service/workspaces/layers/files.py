@@ -3,7 +3,7 @@
 import os
 import posixpath
 import stat
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -53,12 +53,21 @@ class Entry:
         return os.readlink(self.sources[0]) if stat.S_ISLNK(self.status.st_mode) else None
 
     def child(self, name: str) -> "Entry | None":
-        found = look_up(self.sources, name) if self.is_folder else []
-        return Entry(posixpath.join(self.path, name), found[0][1], [path for path, _ in found]) if found else None
+        return self._child_in(self.sources if self.is_folder else [], name)
 
-    def children(self) -> list["Entry"]:
-        names = {name for folder in self.sources for name in os.listdir(folder)} if self.is_folder else set()
-        return [child for name in sorted(names) if (child := self.child(name))]
+    def children(self, wanted: Callable[[str], bool] | None = None) -> list["Entry"]:
+        """Files whose paths are not `wanted` may be left out, which saves looking them up."""
+        holders, names = dict[str, list[str]](), set[str]()
+        for folder in self.sources if self.is_folder else ():
+            for found in os.scandir(folder):
+                holders.setdefault(found.name, []).append(folder)
+                if wanted is None or found.is_dir(follow_symlinks=False) or wanted(f"{self.path}/{found.name}"):
+                    names.add(found.name)
+        return [child for name in sorted(names) if (child := self._child_in(holders[name], name))]
+
+    def _child_in(self, folders: Sequence[str], name: str) -> "Entry | None":
+        found = look_up(folders, name)
+        return Entry(posixpath.join(self.path, name), found[0][1], [path for path, _ in found]) if found else None
 
     def walk(self) -> Iterator["Entry"]:
         """Itself and all below it, a folder before what it holds."""
@@ -110,4 +119,5 @@ class Files:
             if chosen := chosen or matches(entry.path):
                 yield entry
             if chosen or "**" in whole or "{" in whole or entry.path.count("/") < len(parts) - 1:
-                pending += [(child, chosen) for child in reversed(entry.children()) if not child.path.endswith("/.git")]
+                children = entry.children(None if chosen else matches)
+                pending += [(child, chosen) for child in reversed(children) if not child.path.endswith("/.git")]
