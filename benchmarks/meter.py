@@ -45,7 +45,7 @@ class Meter:
 
     def repo(self, name: str, *lines: str, files: int = 5) -> Repo:
         """Whose pipeline has these lines after its checkout."""
-        self.dynwf.add(repo := Repo(self.home, name, files=files, pipeline=after_checkout(*lines)))
+        self.dynwf.add(repo := Repo(self.home, name, files=files, longest=10, pipeline=after_checkout(*lines)))
         return repo
 
     def build(self, label: str, push: Push, until: str = "complete") -> str:

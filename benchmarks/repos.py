@@ -29,8 +29,11 @@ class Push:
 class Repo:
     """A bare origin of source-like files, with a median size near 4 KB and a long tail, up to five folders deep."""
 
-    def __init__(self, root: Path, name: str, *, files: int, pipeline: str, project: Path | None = None) -> None:
-        """`project` is a folder whose files it holds too."""
+    def __init__(
+        self, root: Path, name: str, *, files: int, pipeline: str, project: Path | None = None, longest: int = 10_000
+    ) -> None:
+        """`project` is a folder whose files it holds too. No source has more lines than `longest`."""
+        self._longest = longest
         self.name = f"benchmark/{name}"
         self.path = root / f"{name}.git"
         self._head = "0" * 40
@@ -80,7 +83,7 @@ class Repo:
         self._commits, self._head = self._commits + commits, self._git("rev-parse", REF)
 
     def _source(self) -> bytes:
-        length = min(int(self._random.lognormvariate(4.5, 1.2)) + 1, 10_000)
+        length = min(int(self._random.lognormvariate(4.5, 1.2)) + 1, self._longest)
         return "".join(self._random.choices(self._lines, k=length)).encode()
 
     def _commit(self, files: dict[str, bytes], ref: str) -> Push:

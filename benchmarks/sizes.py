@@ -11,7 +11,7 @@ from benchmarks.table import Row
 
 
 def big_repo(bench: Bench) -> list[Row]:
-    """7,000 and 70,000 files: a clean `git status`, a cached command on a tenth of them, and a cached folder."""
+    """7,000 and 70,000 short files: a clean `git status`, a cached command on a tenth of them, and a cached folder."""
     return metered(bench, _big_repo)
 
 

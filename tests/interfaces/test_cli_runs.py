@@ -13,6 +13,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ci_service.cli.events import read_events
+from ci_service.cli.remote.client import Client
 from ci_service.cli.remote.unpacking import unpack
 from ci_service.cli.text import Lines
 from ci_service.errors import Refusal
@@ -93,6 +94,24 @@ def test_a_followed_log_resumes_after_a_dropped_connection(service, dynwf):
     assert "trying again" in result.stderr
     assert result.stdout.splitlines()[:7] == whole.splitlines()[:7] and result.stdout.count("| one\n") == 1
     assert result.stdout.count("| two\n") == 1
+
+
+def test_watching_reads_the_whole_run_only_where_it_may_await_approval(service, dynwf, monkeypatch):
+    run = service.tenant("""
+        await asyncio.gather(*(step.sleep("nap", 0.3) for _ in range(5)))
+        await step.wait_for_event("release", type="approval")
+    """).start()
+    get, asked = Client.get, []
+
+    def get_then_approve(client, path):
+        asked.append(found := get(client, path))
+        if found["awaiting"]:
+            run.approve()
+        return found
+
+    monkeypatch.setattr(Client, "get", get_then_approve)
+    assert f"'release' awaits approval: dynwf approve {run.id}" in dynwf("watch", run.id).stdout
+    assert len(asked) == 1
 
 
 def test_an_approval_is_for_the_plan_that_was_shown(service, dynwf):
