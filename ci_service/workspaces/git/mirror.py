@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import secrets
 import subprocess
 from collections.abc import Collection
@@ -18,6 +17,7 @@ from ci_service.errors import Invalid, TooLarge
 from ci_service.threads import in_thread
 from ci_service.workspaces.disk import all_paths, flush, publish
 from ci_service.workspaces.git import pruning
+from ci_service.workspaces.git.differences import paths_that_differ
 from ci_service.workspaces.git.fetching import Advertised, Remote
 from ci_service.workspaces.git.links import PlainTrees
 from ci_service.workspaces.git.origin import Origin, explained
@@ -128,10 +128,9 @@ class Mirror:
         """The files and submodules that differ, or None if `old` is gone. It blocks."""
         repo = self._open()
         try:
-            difference = repo[old].peel(pygit2.Tree).diff_to_tree(repo[new].peel(pygit2.Tree))
+            return paths_that_differ(repo[old].peel(pygit2.Tree), repo[new].peel(pygit2.Tree))
         except (KeyError, pygit2.GitError):
             return None
-        return sorted({os.fsdecode(delta.new_file.raw_path) for delta in difference.deltas})
 
     def refs(self) -> dict[str, str]:
         """Branches and tags. It blocks."""
