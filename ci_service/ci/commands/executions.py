@@ -177,6 +177,7 @@ class Executions:
             for name in unneeded:
                 if name not in self._in_hand:  # Its run may have come back meanwhile.
                     await self._clear_stray(name)
+                    await asyncio.sleep(0)  # A large matrix leaves hundreds at once.
 
     async def _clear_stray(self, name: str) -> None:
         self._stray = name
