@@ -6,6 +6,7 @@ from pathlib import Path
 from benchmarks.dynwf_service import Dynwf, after_checkout
 from benchmarks.repos import MARKER, Repo
 from benchmarks.server import checked
+from benchmarks.waiting import BenchmarkError
 from benchmarks.workflows import PARKING, one_step
 
 _REPORT = "<testsuite>" + "".join(f'<testcase name="t{n}"/>' for n in range(50)) + "</testsuite>"
@@ -98,6 +99,8 @@ class Traffic:
         self._dynwf.follow(run := self._dynwf.start(self._failing), "errored")
         checked(self._dynwf.http.post(f"/api/v1/runs/{run}/retry"))
         self._dynwf.follow(run, "errored")
+        if "CommandFailed" not in (error := checked(self._dynwf.http.get(f"/api/v1/runs/{run}")).json()["error"]):
+            raise BenchmarkError(f"dynwf's run {run} should fail in its command, not with {error!r}.")
         return run
 
     def _terminate(self) -> str:

@@ -1,5 +1,6 @@
 """Large runs, values and repos take other paths than small ones, to the same results."""
 
+import math
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -49,6 +50,15 @@ def test_a_short_retention_is_kept_to(start):
     run.output()
     service.clock.skip(121)
     wait_for(lambda: service.http.get(run.api).status_code == 404)
+
+
+def test_a_base_that_was_removed_as_idle_is_made_again(service):
+    project = service.project('return (await step.run("read", ws, "cat file")).stdout', {"file": "text"})
+    assert project.push().output() == "text"
+    repo = service.call(lambda: service.parts.repos.get(project.name))
+    service.call(lambda: service.parts.workspaces.bases(repo.id).remove_unmoved(math.inf))
+    assert not list(service.data.glob(f"work/repos/{repo.id}/base?"))
+    assert project.start().output() == "text"
 
 
 def test_pushes_leave_no_pack_open(service):

@@ -117,7 +117,10 @@ class RecentRepos:
         repo.set_odb(pygit2.Odb())  # libgit2 never closes a pack that it has read, even once it has been deleted.
         self._repos[root] = repo
         for oldest in list(self._repos)[:-_KEPT_OPEN]:
-            self._repos.pop(oldest, None)
+            self.forget(oldest)
+
+    def forget(self, root: Path) -> None:
+        self._repos.pop(root, None)
 
 
 @dataclass
@@ -202,7 +205,7 @@ class Worktree:
                 os.setxattr(workspace / path, "user.overlay.opaque", b"y")
 
     def _initialise(self) -> None:
-        self.recent.take(self.root)
+        self.recent.forget(self.root)
         self._times.of_the_rest = math.inf
         remove_tree(self.root)
         git = self.root / "workspace/.git"
