@@ -1,4 +1,4 @@
-"""Each hour, removes from the work folder and the store what no run that is kept can need."""
+"""Now and then, removes from the work folder and the store what no run that is kept can need."""
 
 import asyncio
 import logging
@@ -18,6 +18,7 @@ from ci_service.ci.repos.tables import repos
 from ci_service.ci.tables import builds
 from ci_service.database import Transaction
 from ci_service.engine.core import Engine
+from ci_service.engine.retention import round_seconds
 from ci_service.engine.tables import runs
 from ci_service.workspaces.store import Workspaces
 
@@ -28,7 +29,7 @@ _HOUR, _DAY = 3600, 86400
 
 async def keep_house(engine: Engine, workspaces: Workspaces, caches: CacheStore, artifacts: ArtifactStore) -> None:
     while True:
-        await engine.clock.sleep(_HOUR)
+        await engine.clock.sleep(round_seconds(engine.settings))
         try:
             await engine.database.write(caches.evict)
             await engine.database.write(remove_abandoned_storage)

@@ -2,7 +2,8 @@
 
 import math
 import secrets
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,11 +13,12 @@ from ci_service.clock import Clock
 from ci_service.database import Transaction
 from ci_service.engine.lifecycle import Lifecycle
 from ci_service.engine.locks import Locks
-from ci_service.engine.tables import ENDED, Status, runs, steps
+from ci_service.engine.tables import ENDED, Status, logs, runs, steps
 from ci_service.errors import Conflict, NotFound
 
 SUMMARY = runs.c["id", "status", "error", "created_at", "finished_at", "scope", "key"]
 
+_LOG_SLICE, _TURN_SECONDS = 100, 0.02
 _STAMP_DIGITS = 14
 _INSERT, _NEWEST = runs.insert(), sa.select(sa.func.max(runs.c.id))
 _NEW = {
@@ -32,8 +34,9 @@ _NEW = {
 _STATE = sa.select(*runs.c["id", "status", "output", "error", "owner", "origin"])
 _BY_ID = _STATE.where(runs.c.id == sa.bindparam("run"))
 _BY_KEY = _STATE.where(runs.c.owner == sa.bindparam("owner"), runs.c.key == sa.bindparam("key"))
+_UNSHOWN = ("value", "unsafe", "logged", "layers", "failed_layers")
 _STEPS = (
-    sa.select(*(column for column in steps.c if column is not steps.c.value))
+    sa.select(*(column for column in steps.c if column.name not in _UNSHOWN))
     .where(steps.c.run_id == sa.bindparam("run"), ~steps.c.discarded)
     .order_by(steps.c.number)
 )
@@ -54,6 +57,13 @@ class Runs:
         self._lifecycle, self._locks, self._clock = lifecycle, locks, clock
         self._newest = math.inf
         self._file_keepers: list[Callable[[str], None]] = []
+        self._slices: list[sa.Delete] = []
+        self.delete_in_slices(sa.select(logs.c.id).where(logs.c.run_id == sa.bindparam("run")).limit(_LOG_SLICE))
+
+    def delete_in_slices(self, some: sa.Select[Any]) -> None:
+        """For a table of which one run may have a great many rows. It selects a few of their keys, given `run`."""
+        key: Any = some.selected_columns[0]
+        self._slices.append(key.table.delete().where(key.in_(some.correlate(None))))
 
     def on_files_unneeded(self, remove: Callable[[str], None]) -> None:
         """It is given a run's id once the run has been deleted or its files have expired."""
@@ -95,15 +105,30 @@ class Runs:
         return run
 
     def steps(self, tx: Transaction, run_id: str) -> list[sa.Row[Any]]:
-        return list(tx.execute(_STEPS, {"run": run_id}))
+        return list(self.each_step(tx, run_id))
 
-    def delete(self, tx: Transaction, run_id: str) -> None:
+    def each_step(self, tx: Transaction, run_id: str) -> Iterator[sa.Row[Any]]:
+        """Thousands of rows that are held at once set off a full garbage collection, which stops every thread."""
+        return iter(tx.execute(_STEPS, {"run": run_id}))
+
+    def delete_some(self, tx: Transaction, run_ids: Iterable[str]) -> bool:
+        """It stops when other writes have waited long enough. Returns whether there may be more to delete."""
+        deadline = time.monotonic() + _TURN_SECONDS
+        for run_id in run_ids:
+            self._check_deletable(tx, run_id)
+            for statement in self._slices:
+                while tx.execute(statement, {"run": run_id}).rowcount:
+                    if time.monotonic() > deadline:
+                        return True
+            tx.execute(runs.delete().where(runs.c.id == run_id))
+            self._drop_files(tx, [run_id])
+        return False
+
+    def _check_deletable(self, tx: Transaction, run_id: str) -> None:
         if self._lifecycle.lock(tx, run_id).status not in ENDED:
             raise Conflict(f"run {run_id} has not ended; terminate it first")
         if self._locks.holds_any(tx, run_id):
             raise Conflict(f"run {run_id} is still stopping its commands")
-        tx.execute(runs.delete().where(runs.c.id == run_id))
-        self._drop_files(tx, [run_id])
 
     def expire_files(self, tx: Transaction, run_ids: Sequence[str]) -> None:
         tx.execute(runs.update().where(runs.c.id.in_(run_ids)), {"files_expired": True})

@@ -197,6 +197,7 @@ class Executions:
             for name in unneeded:
                 if name not in self._in_hand:  # Its run may have come back meanwhile.
                     await self._clear_stray(name)
+                    await asyncio.sleep(0)  # A large matrix leaves hundreds at once.
 
     async def _until_strays_stop(self, run_id: str, repo_id: int | None = None) -> None:
         while await self._has_strays(run_id, repo_id):

@@ -35,7 +35,11 @@ class _OfAttempt(SQLModel):
 
 class ArtifactRow(_OfAttempt, table=True):
     __tablename__ = "artifacts"
-    __table_args__ = (sa.Index("artifacts_by_run", "run_id", "id"), sa.Index("artifacts_by_path", "run_id", "path"))
+    __table_args__ = (
+        sa.Index("artifacts_by_run", "run_id", "id"),
+        sa.Index("artifacts_by_path", "run_id", "path"),
+        sa.Index("artifacts_by_step", "run_id", "step", "size"),
+    )
 
     path: str = Field(description="As a pipeline writes it.")
     source: bytes = Field(description="Its path from /ci, which need not be UTF-8.")
@@ -54,6 +58,7 @@ class TestReportRow(_OfAttempt, table=True):
     __table_args__ = (sa.Index("test_reports_by_step", "run_id", "step"), {"sqlite_autoincrement": True})
 
     path: str
+    context: bytes = Field(index=True, description="The same for steps of one name, on one commit of one repo.")
     digest: bytes
     complete: bool = Field(description="False until all its results are stored.")
 
@@ -69,7 +74,7 @@ class TestResultRow(SQLModel, table=True):
 
     id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     report_id: int = Field(index=True, foreign_key="test_reports.id", ondelete="CASCADE")
-    identity: bytes = Field(description="The same for one test, in steps of one name, on one commit of one repo.")
+    identity: bytes = Field(description="Its report's context, and then which test it is.")
     suite: str
     classname: str
     name: str
@@ -82,3 +87,9 @@ class TestResultRow(SQLModel, table=True):
 
 
 artifacts, test_reports, test_results = tables_of(ArtifactRow, TestReportRow, TestResultRow)
+
+_RUN, _SLICE = sa.bindparam("run", type_=sa.String), 2000
+SOME_OF_A_RUN = (
+    sa.select(artifacts.c.id).where(artifacts.c.run_id == _RUN).limit(_SLICE),
+    sa.select(test_results.c.id).join(test_reports).where(test_reports.c.run_id == _RUN).limit(_SLICE),
+)

@@ -274,6 +274,7 @@ def upgrade() -> None:
     )
     op.create_index("artifacts_by_path", "artifacts", ["run_id", "path"], unique=False)
     op.create_index("artifacts_by_run", "artifacts", ["run_id", "id"], unique=False)
+    op.create_index("artifacts_by_step", "artifacts", ["run_id", "step", "size"], unique=False)
     op.create_table(
         "builds",
         sa.Column("run_id", _TEXT, nullable=False),
@@ -321,8 +322,8 @@ def upgrade() -> None:
         sa.ForeignKeyConstraint(["repo_id"], ["repos.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("name"),
     )
-    op.create_index("cache_entries_by_key", "cache_entries", ["repo_id", "key"], unique=False)
-    op.create_index(op.f("ix_cache_entries_used_at"), "cache_entries", ["used_at"], unique=False)
+    op.create_index("cache_entries_by_key", "cache_entries", ["repo_id", "key", "ref", "created_at"], unique=False)
+    op.create_index("cache_entries_by_use", "cache_entries", ["used_at", "size"], unique=False)
     op.create_table(
         "catch_ups",
         sa.Column("hook", _TEXT, nullable=False),
@@ -586,12 +587,14 @@ def upgrade() -> None:
         sa.Column("step_started_at", sa.Float(), nullable=False),
         sa.Column("attempt", sa.Integer(), nullable=False),
         sa.Column("path", _TEXT, nullable=False),
+        sa.Column("context", sa.LargeBinary(), nullable=False),
         sa.Column("digest", sa.LargeBinary(), nullable=False),
         sa.Column("complete", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(["run_id"], ["runs.id"], ondelete="CASCADE"),
         sa.PrimaryKeyConstraint("id"),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_test_reports_context"), "test_reports", ["context"], unique=False)
     op.create_index("test_reports_by_step", "test_reports", ["run_id", "step"], unique=False)
     op.create_table(
         "token_repos",

@@ -109,15 +109,21 @@ class RecentRepos:
         self._repos: dict[Path, pygit2.Repository] = {}
 
     def take(self, root: Path) -> pygit2.Repository | None:
-        return self._repos.pop(root, None)
+        if (repo := self._repos.pop(root, None)) is not None:
+            repo.set_odb(pygit2.Odb(f"{repo.path}objects"))
+        return repo
 
     def clear(self) -> None:
         self._repos.clear()
 
     def keep(self, root: Path, repo: pygit2.Repository) -> None:
+        repo.set_odb(pygit2.Odb())  # libgit2 never closes a pack that it has read, even once it has been deleted.
         self._repos[root] = repo
         for oldest in list(self._repos)[:-_KEPT_OPEN]:
-            self.take(oldest)
+            self.forget(oldest)
+
+    def forget(self, root: Path) -> None:
+        self._repos.pop(root, None)
 
 
 @dataclass
@@ -202,7 +208,7 @@ class Worktree:
                 os.setxattr(workspace / path, "user.overlay.opaque", b"y")
 
     def _initialise(self) -> None:
-        self.recent.take(self.root)
+        self.recent.forget(self.root)
         self._times.of_the_rest = math.inf
         remove_tree(self.root)
         git = self.root / "workspace/.git"
