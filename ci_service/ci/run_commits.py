@@ -47,9 +47,15 @@ class RunCommits:
     async def find_again(self, attempt: Attempt | None) -> bool:
         """Those that the mirror has lost while this stretch was using them. Returns whether there were any."""
         lost = await in_thread(lambda: [sha for sha in {self._build.sha, *self.in_use} if not self._mirror.has(sha)])
+        found = False
         for sha in lost:
-            await self.find(sha, attempt=attempt)
-        return bool(lost)
+            try:
+                await self.find(sha, attempt=attempt)
+                found = True
+            except StepFailed:
+                if sha == self._build.sha or self._mirror.repairs:
+                    raise  # Otherwise nothing says that it ever was there: a pipeline can make up a workspace.
+        return found
 
     async def bring(self, attempt: Attempt, checkout: Checkout, forks: list[str]) -> None:
         """What `fork` put in the mirror of the machine where it ran. `forks` are its layers, which are here."""

@@ -1,6 +1,7 @@
 """Runs in a helper process, before bubblewrap. It imports only the standard library, to start quickly."""
 
 import ctypes
+import errno
 import json
 import os
 import stat
@@ -33,7 +34,8 @@ _libc = ctypes.CDLL(None, use_errno=True)
 def call(function: str, *args: Any) -> None:
     if getattr(_libc, function)(*args) != 0:
         code = ctypes.get_errno()
-        raise OSError(code, f"{function}: {os.strerror(code)}")
+        is_capped = function == "unshare" and code == errno.ENOSPC  # Its usual words would pass for a full disk.
+        raise OSError(code, f"{function}: {'no more namespaces are allowed' if is_capped else os.strerror(code)}")
 
 
 def mount(source: str, target: str, kind: str = "", flags: int = 0, options: str = "") -> None:
