@@ -1,11 +1,12 @@
 """The template process in its jail, and a few isolates forked from it ahead of need."""
 
 import asyncio
+import os
 import socket
 import sys
 import sysconfig
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import dynwf
@@ -65,11 +66,15 @@ class Isolates:
         ours.setblocking(False)
         with theirs, suppress(OSError):
             socket.send_fds(template.control, [b"."], [theirs.fileno()])
-        # The child's first act is to send a handle on itself, which no other process can come to mean.
-        if not (descriptors := (await receive(ours, 1))[1]):
-            ours.close()
-            raise PassingFault("could not start a process for the workflow")
-        return await Isolate.connect(ours, descriptors[0], self.settings)
+        with ExitStack() as unless_connected:
+            unless_connected.enter_context(ours)
+            # The child's first act is to send a handle on itself, which no other process can come to mean.
+            if not (descriptors := (await receive(ours, 1))[1]):
+                raise PassingFault("could not start a process for the workflow")
+            unless_connected.callback(os.close, descriptors[0])
+            isolate = await Isolate.connect(ours, descriptors[0], self.settings)
+            unless_connected.pop_all()
+        return isolate
 
     async def _start_template(self) -> Helper:
         python = Path(getattr(sys, "_base_executable", sys.executable)).resolve()
