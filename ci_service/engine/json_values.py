@@ -14,6 +14,8 @@ _FEW_PARTS = 5000
 
 
 def dump(value: Any, what: str, limit: int | None = None) -> str:
+    if limit is not None and not _has_at_most(limit, value):  # Each part takes a byte, and far more to encode.
+        raise TooLarge(f"{what} is over the limit of {limit} bytes (DYNWF_MAX_VALUE_BYTES)")
     try:
         # What was stored on its own may later be wrapped in a record, so it gets less depth.
         text = _to_json(values.encode(value, 0 if limit is None else 4))
@@ -26,14 +28,16 @@ def dump(value: Any, what: str, limit: int | None = None) -> str:
 
 async def dump_aside(value: Any, what: str, limit: int | None = None) -> str:
     """For the event loop, which a value of many parts would hold for a quarter of a second."""
-    return dump(value, what, limit) if _has_few_parts(value) else await in_thread(lambda: dump(value, what, limit))
+    if _has_at_most(_FEW_PARTS, value):
+        return dump(value, what, limit)
+    return await in_thread(lambda: dump(value, what, limit))
 
 
-def _has_few_parts(value: Any) -> bool:
+def _has_at_most(count: int, value: Any) -> bool:
     parts = [value]
     for part in parts:
         if isinstance(part, dict | list | tuple):
-            if len(parts) + len(part) > _FEW_PARTS:
+            if len(parts) + len(part) > count:
                 return False
             parts += part.values() if isinstance(part, dict) else part
     return True

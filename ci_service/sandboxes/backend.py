@@ -12,6 +12,7 @@ from dynwf.errors import PassingFault
 
 WORKSPACE, HOME = "/ci/workspace", "/ci/home"
 GIT_OBJECTS = "/ci-git"
+_LONGEST_VARIABLE = 128 * 1024
 
 
 class CommandLost(PassingFault):
@@ -56,6 +57,9 @@ class Command:
         # A NUL ends an argument, so what follows it could become an option of the sandbox.
         if any("\0" in text for text in (self.cwd, "".join(self.argv), *self.env, *self.env.values())):
             raise Invalid("a command, its cwd and its variables cannot hold a NUL character")
+        for name, value in self.env.items():
+            if len(f"{name}={value}".encode(errors="replace")) >= _LONGEST_VARIABLE:
+                raise Invalid(f"the variable {name[:100]} is over Linux's limit of 128 KiB; pass it as a file")
 
 
 def with_grace(script: str) -> str:

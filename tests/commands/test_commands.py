@@ -52,6 +52,7 @@ def test_variables_and_folders(service):
         ('"true", timeout_minutes=1', "the options are retries, timeout, "),
         ('"true", colour=True', "unknown command option 'colour'"),
         ("[]", "the command is empty"),
+        ('"true", env={"BIG": "x" * 2**17}', "the variable BIG is over"),
         ('"x" * 200_000', "Argument list too long"),
     ],
 )
@@ -196,4 +197,4 @@ def test_a_program_inside_a_script_gets_its_grace(service):
 def test_a_command_ignores_no_signal_that_the_service_was_made_to(start):
     service = start(InProcess, wrapper=("sh", "-c", 'trap "" HUP INT QUIT; exec "$@"', "sh"))
     run = service.run('return (await step.run("a", ws, ["grep", "SigIgn", "/proc/self/status"])).stdout')
-    assert int(run.output().split()[1], 16) == 0
+    assert int(run.output().split()[1], 16) % 2**31 == 0  # The C library keeps the next two for itself.
