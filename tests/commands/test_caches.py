@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.services import DYNWF
+from tests.support.services import DYNWF, Forked
 from tests.support.waiting import wait_for
 
 INSTALL = """
@@ -240,7 +240,8 @@ def build_wheel(folder, *settings):
 """
 
 
-def test_uv_never_installs_an_earlier_commits_build_of_the_project(service):
+def test_uv_never_installs_an_earlier_commits_build_of_the_project(start):
+    service = start(Forked, DYNWF_TOOLCHAINS=str(DYNWF.parent))
     config = (
         '[project]\nname="app"\nversion="1"\n[build-system]\nrequires=[]\nbuild-backend="backend"\nbackend-path=["."]'
     )

@@ -64,10 +64,11 @@ def test_a_glob_of_files_with_too_many_spellings_is_refused(tmp_path):
 
 
 def test_a_secret_whose_lines_begin_with_each_other_is_masked():
-    masker = Masker(Secrets(["\n".join("a" * length for length in range(4, 100))]))
+    secrets = Secrets(["\n".join("a" * length for length in range(4, 100))])
+    masker = Masker(secrets)
     with soon():
-        shown = masker.feed(b"<" + b"a" * 99_000 + b">") + masker.finish()
-    assert shown.replace(b"*", b"") == b"<>"
+        shown = masker.feed(b"<" + b"a" * 99_000 + b"." * secrets.longest + b">") + masker.finish()
+    assert shown.replace(b"*", b"").replace(b".", b"") == b"<>"
 
 
 @few
