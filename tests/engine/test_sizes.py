@@ -1,6 +1,7 @@
 """Large runs, values and repos take other paths than small ones, to the same results."""
 
 import math
+import gc
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ def test_a_value_of_many_parts_keeps_its_types_and_its_checks(service):
     assert run.output() == [8002, {"n": 0}, {"$dynwf": "bytes"}, "b'x'"]
     refusal = run.post("events", type="go", payload=many * 30)
     assert refusal.status_code == 413 and "DYNWF_MAX_VALUE_BYTES" in refusal.text
+    assert "is over the limit of" in run.post("events", type="go", payload=[0] * 2**20).text
 
 
 def test_other_writes_go_between_the_slices_of_a_deletion(service, monkeypatch):
@@ -68,6 +70,7 @@ def test_pushes_leave_no_pack_open(service):
         assert (run := project.push()).output() is None and f"version {n}" in run.log()
 
     def open_packs():
+        gc.collect()  # A pygit2 repository is part of a cycle.
         for descriptor in Path("/proc/self/fd").iterdir():
             with suppress(OSError):
                 if (path := os.readlink(descriptor)).startswith(str(service.data)) and ".pack" in path:
