@@ -4,14 +4,15 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import (
+from benchmarks.bench import Scenario, report
+from benchmarks.scenarios import (
     burst,
-    ci_scenarios,
-    cluster_scenarios,
+    ci,
+    cluster,
     command_line,
-    engine_scenarios,
+    engine,
     features,
-    heavy_scenarios,
+    heavy,
     laptop,
     pages,
     repo_page,
@@ -20,11 +21,10 @@ from benchmarks import (
     soak,
     store,
 )
-from benchmarks.bench import Scenario, report
 
 DEFAULT_ROUNDS: dict[Scenario, int] = {
-    ci_scenarios.headline: 20,
-    **dict.fromkeys((ci_scenarios.builds, ci_scenarios.parking, ci_scenarios.deploys, ci_scenarios.reads), 20),
+    ci.headline: 20,
+    **dict.fromkeys((ci.builds, ci.parking, ci.deploys, ci.reads), 20),
     burst.burst: 3,
     repo_page.repo_page: 50,
     command_line.commands: 20,
@@ -32,12 +32,12 @@ DEFAULT_ROUNDS: dict[Scenario, int] = {
     reports.requests: 1,
     store.store: 3,
     **dict.fromkeys((pages.pages, pages.browser), 5),
-    **dict.fromkeys((engine_scenarios.steps, engine_scenarios.tenants, engine_scenarios.throughput), 3),
-    **dict.fromkeys((engine_scenarios.scale, engine_scenarios.waking), 3),
-    **dict.fromkeys((heavy_scenarios.cache, heavy_scenarios.pnpm, heavy_scenarios.forks), 3),
-    **dict.fromkeys((heavy_scenarios.docker, heavy_scenarios.logs), 3),
-    **dict.fromkeys((cluster_scenarios.pg_steps, cluster_scenarios.pg_starts), 3),
-    **dict.fromkeys((cluster_scenarios.pg_work, cluster_scenarios.workers), 1),
+    **dict.fromkeys((engine.steps, engine.tenants, engine.throughput), 3),
+    **dict.fromkeys((engine.scale, engine.waking), 3),
+    **dict.fromkeys((heavy.cache, heavy.pnpm, heavy.forks), 3),
+    **dict.fromkeys((heavy.docker, heavy.logs), 3),
+    **dict.fromkeys((cluster.pg_steps, cluster.pg_starts), 3),
+    **dict.fromkeys((cluster.pg_work, cluster.workers), 1),
     **dict.fromkeys((sizes.big_repo, sizes.matrix, sizes.chain, sizes.many_repos, features.features), 1),
 }
 ONLY_BY_NAME: dict[Scenario, int] = {soak.soak: 30}

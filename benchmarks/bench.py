@@ -11,8 +11,8 @@ from pathlib import Path
 import typer
 from rich.console import Console
 
-from benchmarks.table import Row, table
-from benchmarks.waiting import BenchmarkError, Machine
+from benchmarks.measuring.table import Row, table
+from benchmarks.measuring.waiting import BenchmarkError, Machine
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,7 @@
 """Large runs, values and repos take other paths than small ones, to the same results."""
 
-import math
 import gc
+import math
 import os
 from contextlib import suppress
 from pathlib import Path

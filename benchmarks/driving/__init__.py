@@ -1,0 +1,1 @@
+"""Starting services, and talking to them as their users do."""

@@ -1,0 +1,1 @@
+"""Generated repos, projects, workflows and histories."""

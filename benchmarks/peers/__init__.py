@@ -1,0 +1,1 @@
+"""The systems that dynwf is compared with."""
