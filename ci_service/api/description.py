@@ -4,6 +4,7 @@ from functools import cache
 from typing import Any
 
 from fastapi import FastAPI
+from fastapi.concurrency import run_in_threadpool
 from fastapi.openapi.utils import get_openapi
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
@@ -11,7 +12,6 @@ from pydantic import BaseModel, Field
 from ci_service.access.rules import Rule, Subject
 from ci_service.api.permits import ANY_CALLER
 from ci_service.api.route_rules import ruled_routes
-from ci_service.threads import in_thread
 
 _INTRODUCTION = (
     "Send `Authorization: Bearer TOKEN` and JSON. An unknown field is refused. Every error is "
@@ -67,7 +67,7 @@ def install(app: FastAPI) -> None:
     # FastAPI's own route would make it on the event loop, which takes a quarter of a second.
     @app.get("/api/v1/openapi.json", dependencies=[ANY_CALLER], include_in_schema=False)
     async def openapi() -> JSONResponse:
-        return await in_thread(lambda: JSONResponse(app.openapi()))
+        return await run_in_threadpool(lambda: JSONResponse(app.openapi()))
 
 
 def _describe(app: FastAPI) -> dict[str, Any]:

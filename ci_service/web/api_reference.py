@@ -3,10 +3,10 @@
 from typing import Any
 
 from fastapi import APIRouter, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from ci_service.api.cookies import Cookies
 from ci_service.api.permits import ANY_CALLER
-from ci_service.threads import in_thread
 from ci_service.web.rendering import render
 
 router = APIRouter(dependencies=[ANY_CALLER])
@@ -14,7 +14,7 @@ router = APIRouter(dependencies=[ANY_CALLER])
 
 @router.get("/docs")
 async def api_page(request: Request) -> Response:
-    description = await in_thread(request.app.openapi)
+    description = await run_in_threadpool(request.app.openapi)
     by_tag: dict[str, list[tuple[str, str, Any]]] = {tag["name"]: [] for tag in description["tags"]}
     for path, methods in sorted(description["paths"].items()):
         for method, operation in methods.items():

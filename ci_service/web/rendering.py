@@ -6,10 +6,10 @@ from typing import Any
 
 import jinja2
 from fastapi import Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import HTMLResponse
 
 from ci_service.clock import Clock
-from ci_service.threads import in_thread
 from ci_service.web import wording
 from ci_service.web.assets import Assets
 
@@ -53,5 +53,6 @@ async def render(request: Request, template: str, /, *, status_code: int = 200, 
     """The template also gets `request`, and `caller`, which is None on an open page."""
     renderer: Renderer = request.app.state.renderer
     context = {"request": request, "caller": getattr(request.state, "caller", None), **context}
-    text = await in_thread(lambda: renderer.text(template, context))
+    # Not `in_thread`, whose few threads may all be sealing, copying or hashing for minutes.
+    text = await run_in_threadpool(renderer.text, template, context)
     return HTMLResponse(text.encode(errors="replace"), status_code, _HEADERS)

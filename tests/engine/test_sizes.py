@@ -1,7 +1,9 @@
 """Large runs, values and repos take other paths than small ones, to the same results."""
 
+import asyncio
 import math
 import os
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -74,3 +76,18 @@ def test_pushes_leave_no_pack_open(service):
                     yield path
 
     wait_for(lambda: not list(open_packs()), lambda: list(open_packs()), seconds=10)
+
+
+def test_pages_do_not_wait_behind_work_on_files(service):
+    done = threading.Event()
+
+    async def fill_every_thread():
+        for _ in range(64):
+            asyncio.get_running_loop().run_in_executor(None, done.wait)
+
+    try:
+        service.call(fill_every_thread)
+        for path in ("/login", "/", "/docs", "/api/v1/openapi.json"):
+            assert service.http.get(path, timeout=10).status_code == 200
+    finally:
+        done.set()
