@@ -119,6 +119,7 @@ class Runs:
             for statement in self._slices:
                 while tx.execute(statement, {"run": run_id}).rowcount:
                     if time.monotonic() > deadline:
+                        self.expire_files(tx, [run_id])  # Or a retry could keep steps whose artifacts have gone.
                         return True
             tx.execute(runs.delete().where(runs.c.id == run_id))
             self._drop_files(tx, [run_id])

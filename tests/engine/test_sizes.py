@@ -91,3 +91,17 @@ def test_pages_do_not_wait_behind_work_on_files(service):
             assert service.http.get(path, timeout=10).status_code == 200
     finally:
         done.set()
+
+
+def test_a_half_deleted_run_cannot_be_retried_without_its_artifacts(service, monkeypatch):
+    monkeypatch.setattr(runs, "_TURN_SECONDS", 0)
+    run = service.run("""
+        await step.run("build", ws, "echo built > out", artifacts=["out"])
+        await step.run("test", ws, "false")
+    """)
+    run.error()
+    engine = service.parts.engine
+    while service.http.get(f"{run.api}/artifacts").json()["items"]:
+        assert service.call(lambda: engine.database.write(lambda tx: engine.runs.delete_some(tx, [run.id])))
+    assert run.post("retry").status_code == 409
+    assert service.http.delete(run.api).status_code == 204
