@@ -1,8 +1,10 @@
 """Large runs, values and repos take other paths than small ones, to the same results."""
 
+import asyncio
 import gc
 import math
 import os
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -77,3 +79,32 @@ def test_pushes_leave_no_pack_open(service):
                     yield path
 
     wait_for(lambda: not list(open_packs()), lambda: list(open_packs()), seconds=10)
+
+
+def test_pages_do_not_wait_behind_work_on_files(service):
+    done = threading.Event()
+
+    async def fill_every_thread():
+        for _ in range(64):
+            asyncio.get_running_loop().run_in_executor(None, done.wait)
+
+    try:
+        service.call(fill_every_thread)
+        for path in ("/login", "/", "/docs", "/api/v1/openapi.json"):
+            assert service.http.get(path, timeout=10).status_code == 200
+    finally:
+        done.set()
+
+
+def test_a_half_deleted_run_cannot_be_retried_without_its_artifacts(service, monkeypatch):
+    monkeypatch.setattr(runs, "_TURN_SECONDS", 0)
+    run = service.run("""
+        await step.run("build", ws, "echo built > out", artifacts=["out"])
+        await step.run("test", ws, "false")
+    """)
+    run.error()
+    engine = service.parts.engine
+    while service.http.get(f"{run.api}/artifacts").json()["items"]:
+        assert service.call(lambda: engine.database.write(lambda tx: engine.runs.delete_some(tx, [run.id])))
+    assert run.post("retry").status_code == 409
+    assert service.http.delete(run.api).status_code == 204

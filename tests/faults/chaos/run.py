@@ -124,7 +124,7 @@ class Chaos(ExitStack):
 
     def _tools(self):
         """Caches are keyed by them, and someone may install a program during a long run."""
-        return find_toolchains(Settings(data=self._folder / "data"), self._folder / "data/work").fingerprint()
+        return find_toolchains(Settings(data=self._folder / "data"), self._folder / "data/work").fingerprint({})
 
     def _runs(self):
         page = {"items": [], "next": ""}
