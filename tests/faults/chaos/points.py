@@ -13,6 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ci_service.ci import housekeeping
+from ci_service.engine import retention
 
 BEFORE, DURING, AFTER = "before", "during", "after"
 _INTO_THE_CALL_SECONDS = 0.002
@@ -129,5 +130,5 @@ def prepare(log, mark, armed, record, hour):
     for name, passes in armed.items():
         arm(name, passes, record)
     if hour:
-        assert housekeeping._HOUR
-        housekeeping._HOUR = hour
+        assert housekeeping._HOUR == retention._HOUR
+        housekeeping._HOUR = retention._HOUR = hour
