@@ -1,6 +1,10 @@
 """Only root has an engine of its own to restart."""
 
 import os
+import socket
+from types import SimpleNamespace
+
+from docker.transport import unixconn
 
 from tests.support.containers import WithDocker
 from tests.support.docker import BUSYBOX, DockerEngine
@@ -11,9 +15,22 @@ SCRIPT = "trap 'exit 0' TERM; echo began; sleep 600 & wait"
 COMMAND = f'await step.run("a", ws, "{SCRIPT}", image="{BUSYBOX}", network=False, grace=0, secrets=%r)'
 DOCKERFILE = f"FROM {BUSYBOX}\nRUN trap 'exit 1' TERM; echo be''gan; sleep 600 & wait"
 
+
+class ClosedIfRefused(socket.socket):
+    """Docker's SDK leaves that to the garbage collector, whose warning would fail whichever test runs then."""
+
+    def connect(self, address):
+        try:
+            super().connect(address)
+        except OSError:
+            self.close()
+            raise
+
+
 if os.geteuid() == 0:
 
-    def test_what_a_restart_cuts_off_runs_again_unless_it_may_have_been_a_deploy(folder):
+    def test_what_a_restart_cuts_off_runs_again_unless_it_may_have_been_a_deploy(folder, monkeypatch):
+        monkeypatch.setattr(unixconn, "socket", SimpleNamespace(**vars(socket) | {"socket": ClosedIfRefused}))
         with DockerEngine() as engine, WithDocker(folder, host=engine.host, slots=3) as service:
 
             async def restart_unseen():
