@@ -11,7 +11,8 @@ from weakref import WeakKeyDictionary
 
 from ci_service.ci.builds import BuildRecord
 from ci_service.ci.caches.inputs import Inputs, earlier_layers
-from ci_service.ci.commands.binding import Commands, Machine, _Call
+from ci_service.ci.commands.binding import Commands, Machine
+from ci_service.ci.commands.call import Call
 from ci_service.ci.commands.step_files import StepFiles
 from ci_service.ci.images.registries import Registries
 from ci_service.ci.pipeline import Pipelines
@@ -76,7 +77,7 @@ class ScriptedSandbox(Commands):
         id = f"sha256:{hashlib.sha256(f'{ws.sha} {tag}'.encode()).hexdigest()}"
         return Image(id, tag, id if push else None)
 
-    async def _result(self, call: _Call) -> tuple[CommandResult, None]:
+    async def _result(self, call: Call) -> tuple[CommandResult, None]:
         attempt, options, argv, step = call.attempt, call.options, call.command.argv, call.attempt.step
         if options.inputs:
             earlier_layers(options.inputs, call.stack)
@@ -112,7 +113,7 @@ class ScriptedSandbox(Commands):
             _layers=[layer],
         ), None
 
-    async def _collect(self, call: _Call, result: CommandResult) -> None:
+    async def _collect(self, call: Call, result: CommandResult) -> None:
         """There are no files to keep."""
 
     async def _play(self, attempt: Attempt, command: str) -> tuple[Result, bytes]:

@@ -2,14 +2,14 @@
 
 import dataclasses
 import hashlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
 from ci_service.ci.builds import BuildRecord
-from ci_service.ci.caches.folders import CarriedFolders
-from ci_service.ci.caches.inputs import CachedCommands, Inputs, earlier_layers
 from ci_service.ci.caches.store import CacheStore
+from ci_service.ci.commands.caching import Caching
+from ci_service.ci.commands.call import Call
 from ci_service.ci.commands.executions import Executions
 from ci_service.ci.commands.options import Options
 from ci_service.ci.commands.placement import Placement
@@ -28,9 +28,7 @@ from ci_service.sandboxes.backends import Backends
 from ci_service.sandboxes.masking import Masker
 from ci_service.settings import Settings
 from ci_service.threads import in_thread
-from ci_service.workspaces.commits.checkout import Checkout
 from ci_service.workspaces.layers.files import Files, inside_ci
-from ci_service.workspaces.layers.stacks import Stack, is_tracked
 from ci_service.workspaces.store import Workspaces
 from ci_service.workspaces.views import View
 from dynwf import CommandResult, Image, Interrupted, Workspace
@@ -54,24 +52,6 @@ class Machine:
     placement: Placement
 
 
-@dataclass
-class _Call:
-    attempt: Attempt
-    name: str
-    checkout: Checkout
-    stack: Stack
-    options: Options
-    command: Command
-    recipe: str
-    """All that decides what the command does, but for its files and tools."""
-    carries: bool = False
-
-    @property
-    def is_unsafe(self) -> bool:
-        """Whether it may be a deploy, which must never be repeated blindly."""
-        return bool(self.options.secret_variables or self.attempt.step.environment)
-
-
 class Commands:
     def __init__(
         self, build: BuildRecord, machine: Machine, files: StepFiles, secrets: RunSecrets, resolve_image: ResolveImage
@@ -79,7 +59,7 @@ class Commands:
         self._build, self._machine, self._files, self._secrets = build, machine, files, secrets
         self._resolve_image = resolve_image
         self._workspaces, self._executions = machine.workspaces, machine.executions
-        self._cached = CachedCommands(machine.caches, machine.workspaces)
+        self._caching = Caching(machine.caches, machine.workspaces, machine.backends, files, secrets)
 
     @exposed
     async def read_file(self, attempt: Attempt, ws: Workspace, path: str) -> str:
@@ -106,7 +86,7 @@ class Commands:
         covered = {"env", "cwd", "ok_codes", "secrets", "network", "services", "cache_version", "plain_copy"}
         recipe = repr([command, options.model_dump(include=covered | {"github_token", "tools"})])
         name = attempt.lasting_name(hashlib.sha256(f"{ws.id} {options.image} {recipe}".encode()).hexdigest()[:8])
-        call = _Call(attempt, name, self._files.checkout(ws), self._files.stack(attempt), options, request, recipe)
+        call = Call(attempt, name, self._files.checkout(ws), self._files.stack(attempt), options, request, recipe)
         where = {"workspace": ws.id, "sha": ws.sha, "cwd": options.cwd, "in_docker": options.image is not None}
         attempt.step.command = {"argv": command, **options.model_dump(include={"env", "network", "tools"}), **where}
         kept = attempt.next_layers()
@@ -125,7 +105,7 @@ class Commands:
             report_failure(attempt, command, options, limits, result, limit)
         return result
 
-    async def _collect(self, call: _Call, result: CommandResult) -> None:
+    async def _collect(self, call: Call, result: CommandResult) -> None:
         await self._files.bring(call.attempt, call.checkout, call.stack)
         async with self._workspaces.reading(call.checkout, [*call.stack, *result._layers]) as files:
             await self._machine.outputs.collect(
@@ -139,7 +119,7 @@ class Commands:
                 masked=await self._secrets.masked(),
             )
 
-    async def _result(self, call: _Call) -> tuple[CommandResult, str | None]:
+    async def _result(self, call: Call) -> tuple[CommandResult, str | None]:
         attempt = call.attempt
         # Nothing may be awaited between finding a command and following it, or a cancel would leave it running.
         await self._with_images(call)
@@ -164,7 +144,7 @@ class Commands:
                 ) from None
             raise
 
-    async def _take_up(self, call: _Call, view: View, running: Running | None) -> tuple[CommandResult, str | None]:
+    async def _take_up(self, call: Call, view: View, running: Running | None) -> tuple[CommandResult, str | None]:
         if view.masks != sorted(self._secrets.versions) and call.name in call.attempt.step.logged:
             call.attempt.note("the repo's secrets have changed, so this command's output follows again from its start")
             call.attempt.forget_log(call.name)
@@ -176,7 +156,7 @@ class Commands:
         finally:
             self._machine.slots.release(self._build.repo.scope)
 
-    async def _with_images(self, call: _Call) -> None:
+    async def _with_images(self, call: Call) -> None:
         if call.options.image is not None:
             # One that began before a restart keeps its images, whatever the registry says now.
             services, begun = {}, view.images if (view := self._executions.views.find(call.name)) else {}
@@ -190,46 +170,30 @@ class Commands:
             image = begun.get("") or await self._resolve_image(call.attempt, call.options.image)
             call.command = dataclasses.replace(call.command, image=image, services=services)
 
-    async def _run_anew(self, call: _Call) -> tuple[CommandResult, str | None]:
+    async def _run_anew(self, call: Call) -> tuple[CommandResult, str | None]:
         attempt, options, views = call.attempt, call.options, self._executions.views
         if options.inputs is None:
             await self._files.bring(attempt, call.checkout, call.stack)
             async with attempt.slot(self._machine.slots):
-                restored = await self._restore_folders(call, call.stack)
+                restored = await self._caching.restore_folders(call, call.stack)
                 view = await views.open(call.name, call.checkout, [*call.stack, *restored], copy=options.plain_copy)
                 view.restored = restored
                 run = {"DYNWF_RUN_ID": self._build.run_id, "DYNWF_SHA": call.checkout.sha, "DYNWF_REF": self._build.ref}
                 return await self._finish(call, view, await self._start(call, view, run))
-        earlier, patterns = (
-            earlier_layers(options.inputs, call.stack),
-            [x for x in options.inputs if isinstance(x, str)],
-        )
-        recipe = f"{call.recipe} {await self._tools(call)}"
-        if options.secrets and attempt.step.environment:
-            recipe += f" {await self._secrets.versions_in(attempt.step.environment, options.secrets)}"
-        await self._files.bring(attempt, call.checkout, [*filter(is_tracked, call.stack), *earlier])
-        async with self._workspaces.reading(call.checkout, list(filter(is_tracked, call.stack))) as tracked:
-            inputs = await in_thread(lambda: Inputs.find(tracked, patterns, self._workspaces.existing(earlier), recipe))
-            if hit := await self._cached.restore(attempt, await self._secrets.access(), call.checkout, inputs.key):
-                attempt.note(f"its inputs are unchanged, so its files come from the cache ({hit.duration:.1f} s saved)")
-                return hit, None
-            restored, fill = (
-                await self._restore_folders(call, earlier),
-                partial(inputs.copy_to, owner=self._workspaces.owner),
-            )
-            view = await views.open_bare(call.name, call.checkout, fill, [*earlier, *restored], copy=options.plain_copy)
-        view.restored, view.cache_key = restored, inputs.key
+        found = await self._caching.look_up(call, options.inputs, views)
+        if isinstance(found, CommandResult):
+            return found, None
         async with attempt.slot(self._machine.slots):
-            return await self._finish(call, view, await self._start(call, view, {}))
+            return await self._finish(call, found, await self._start(call, found, {}))
 
-    async def _secrets_for(self, call: _Call) -> dict[str, str]:
+    async def _secrets_for(self, call: Call) -> dict[str, str]:
         environment = call.attempt.step.environment
         secrets = await self._secrets.values(call.options.secrets, environment)
         if call.options.github_token:
             secrets |= await self._secrets.github_token(call.name, call.options.github_token, environment)
         return secrets
 
-    async def _start(self, call: _Call, view: View, about_run: dict[str, str]) -> Running:
+    async def _start(self, call: Call, view: View, about_run: dict[str, str]) -> Running:
         await self._executions.make_way(call.attempt, self._build.repo.id)
         secrets = await self._secrets_for(call)
         view.masks, view.saves_folders = sorted(self._secrets.versions), call.carries
@@ -239,7 +203,7 @@ class Commands:
         return await self._executions.start(call.attempt, view, command)
 
     async def _finish(
-        self, call: _Call, view: View, running: Running | None, *, resumed: bool = False
+        self, call: Call, view: View, running: Running | None, *, resumed: bool = False
     ) -> tuple[CommandResult, str | None]:
         options, masked = call.options, await self._secrets.masked()
         ending, capture = await self._executions.finish(
@@ -249,48 +213,5 @@ class Commands:
         call.attempt.engine.observer.command_ended(ending.duration, ok=ok, in_docker=view.container)
         result = CommandResult(ending.code, ok, capture.tail, ending.duration, _stdout=capture.stdout, _layers=layers)
         if ok and (options.caches or view.cache_key):
-            access = await self._machine.caches.with_inherited(await self._secrets.access())
-            if view.saves_folders:
-                await (await self._folders(call)).save(call.attempt, access, view, ending.layers)
-            if view.cache_key:
-                if options.caches:
-                    await in_thread(
-                        partial((await self._folders(call)).take_out_of, self._workspaces.work / view.layer)
-                    )
-                from_others = view.restored or any(isinstance(item, CommandResult) for item in options.inputs or ())
-                may_hold = sorted(
-                    given
-                    for given in access.given_secrets
-                    if from_others or given.split()[0] in options.secret_variables
-                )
-                result = await self._cached.keep(call.attempt, access, call.checkout, view, result, may_hold)
+            result = await self._caching.keep(call, view, result, ending.layers)
         return result, ending.limit
-
-    async def _restore_folders(self, call: _Call, stack: Sequence[str]) -> list[str]:
-        if not call.options.caches:
-            return []
-        folders = await self._folders(call)
-        if made := [folder for folder in call.options.caches if folder not in folders.carried]:
-            call.attempt.note(f"an earlier step has made {', '.join(made)}, so that is not carried over for this one")
-        if not folders.carried:
-            return []
-        call.carries = True
-        # A cached command's inputs are fresh copies, so they are newer already.
-        restored = await folders.restore(
-            call.attempt, await self._secrets.access(), stack, stamp=call.options.inputs is None
-        )
-        if restored:
-            call.attempt.note(f"restored {', '.join(folders.carried)} from the cache")
-        return restored
-
-    async def _folders(self, call: _Call) -> CarriedFolders:
-        tools, step = f"{await self._tools(call)} {call.options.cache_version}", call.attempt.step.name
-        stack = call.stack if call.options.inputs is None else earlier_layers(call.options.inputs, call.stack)
-        return CarriedFolders(
-            self._machine.caches, self._workspaces, call.checkout, step, call.options.caches, tools, stack
-        )
-
-    async def _tools(self, call: _Call) -> str:
-        if call.command.image is None:
-            return await in_thread(partial(self._machine.backends.subprocess.fingerprint, call.options.tools))
-        return repr([call.command.image, [service.image for service in call.command.services.values()]])
