@@ -33,8 +33,12 @@ async def changed_paths(database: Database, build: BuildRecord, mirror: Mirror, 
         return None
 
     def compare() -> list[str] | None:
-        base = History(mirror.path).merge_base(build.sha, other)
-        if base is None or (build.trigger == "push" and base != other):
+        history = History(mirror.path)
+        if build.trigger == "push":
+            base = other if other == build.sha or history.descends(build.sha, other) else None
+        else:
+            base = history.merge_base(build.sha, other)
+        if base is None:
             return None
         paths = mirror.changed_paths(base, build.sha)
         if paths is None or sum(map(len, paths)) > _CHARACTER_LIMIT:

@@ -1,13 +1,13 @@
 """How a mirror's commits are related. Every method blocks, and a commit that is missing is related to none."""
 
 from functools import cached_property
-from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
 import pygit2
 
 from ci_service.workspaces.git.mirror import open_repository
+from ci_service.workspaces.git.programs import git
 
 
 class Logged(NamedTuple):
@@ -27,28 +27,32 @@ class History:
 
     def descends(self, sha: str, ancestor: str) -> bool:
         """Strictly."""
-        return sha != ancestor and self.merge_base(sha, ancestor) == ancestor
+        # Unlike pygit2's other walks, this one lets go of the GIL.
+        repo = self._with(sha, ancestor)
+        return repo is not None and sha != ancestor and repo.ahead_behind(sha, ancestor)[1] == 0
 
     def merge_base(self, one: str, other: str) -> str | None:
-        if self._repo is None or one not in self._repo or other not in self._repo:
-            return None
-        base = self._repo.merge_base(one, other)
+        repo = self._with(one, other)
+        base = None if repo is None else repo.merge_base(one, other)
         return str(base) if base else None
 
     def between(self, old: str, new: str, limit: int) -> list[Logged] | None:
         """What `new` has and `old` has not, newest first. None if either is missing."""
-        if self._repo is None or old not in self._repo or new not in self._repo:
+        if (repo := self._with(old, new)) is None:
             return None
-        walker = self._repo.walk(new)
-        walker.hide(old)
+        listed = git(self._mirror, "rev-list", f"--max-count={limit}", f"{old}..{new}", "--").split()
         return [
             Logged(
                 str(commit.id),
                 subject_of(commit.raw_message.decode(errors="replace")),
                 commit.author.raw_name.decode(errors="replace"),
             )
-            for commit in islice(walker, limit)
+            for commit in (repo[sha].peel(pygit2.Commit) for sha in listed)
         ]
+
+    def _with(self, *shas: str) -> pygit2.Repository | None:
+        repo = self._repo
+        return repo if repo is not None and all(sha in repo for sha in shas) else None
 
     @cached_property
     def _repo(self) -> pygit2.Repository | None:
