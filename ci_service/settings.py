@@ -77,6 +77,7 @@ class Settings(BaseSettings):
     max_webhook_bytes: PositiveInt = 25 * MIB
     max_source_bytes: PositiveInt = 2 * MIB
     max_value_bytes: PositiveInt = MIB
+    max_results_bytes: PositiveInt = 1024 * MIB
     max_storage_bytes: PositiveInt = 1024 * MIB
     max_steps: PositiveInt = 25_000
     max_wait_seconds: PositiveFloat = 365 * 86400

@@ -101,6 +101,7 @@ class Journal:
         self.run, every = await self._commit(begin)
         self.steps, self._generation = every, self.run.generation
         self._printed_bytes = self.run.printed_bytes
+        self._results_bytes = sum(len(step.value or step.failure or "") for step in every if not step.discarded)
         self._position = max((step.position or 0 for step in self.steps), default=0)
         self._may_hold_locks |= bool(every)
 
@@ -136,6 +137,11 @@ class Journal:
         if step is None:
             self._run_columns["printed"] = position
         self.log(step, data)
+
+    def check_size(self) -> None:
+        """Each wake loads all of it into the service's memory."""
+        if self._results_bytes > (limit := self.engine.settings.max_results_bytes):
+            raise RunFailed(f"the steps' results together are over {limit} bytes (DYNWF_MAX_RESULTS_BYTES)")
 
     async def drain(self) -> None:
         """Holds back whoever writes output faster than it can be stored."""
@@ -232,6 +238,7 @@ class Journal:
     def _apply(self, step: Step, columns: dict[str, Any]) -> None:
         vars(step).update(columns)
         self._position += 1
+        self._results_bytes += len(columns.get("value") or columns.get("failure") or "")
         if "finished_at" in columns:
             self.engine.observer.step_ended(step.kind, step.status, columns["finished_at"] - step.started_at)
 

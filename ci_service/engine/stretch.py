@@ -165,6 +165,7 @@ class Stretch:
         undelivered: list[Step] = []
         while True:
             idle = self._is_idle()
+            journal.check_size()
             if schedule.finished:
                 outcomes, schedule.finished = schedule.finished, []
                 written = journal.record(outcomes)

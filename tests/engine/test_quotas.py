@@ -10,7 +10,7 @@ from tests.support.services import InThread
 
 @pytest.fixture(scope="module")
 def small():
-    limits = {"max_log_bytes": 10_000, "max_storage_bytes": 10_000}
+    limits = {"max_log_bytes": 10_000, "max_storage_bytes": 10_000, "max_results_bytes": 10_000}
     with disk_folder() as folder, InThread(folder, **limits) as service:
         yield service
 
@@ -100,3 +100,17 @@ def test_every_step_after_a_wide_gather_sees_its_files(service):
         return await asyncio.gather(*(step.do("read", lambda: read_file(ws, "file")) for _ in range(2)))
     """)
     assert run.output() == ["made\n", "made\n"]
+
+
+@pytest.mark.parametrize("size", [3000, 4000])
+def test_results_and_events_count_together_across_wakes(small, size):
+    tenant = small.tenant("""
+        await step.do("before", lambda: event.payload)
+        await step.wait_for_event("go", type="go")
+        await step.do("after", lambda: event.payload)
+    """)
+    run = tenant.start("x" * size).parked().send("go", "x" * size)
+    if size * 3 < 10_000:
+        assert run.output() is None
+    else:
+        assert "over 10000 bytes (DYNWF_MAX_RESULTS_BYTES)" in run.error()
