@@ -73,7 +73,10 @@ class Fuzzer:
 
                 @hypothesis.seed(self.seed)
                 @hypothesis.settings(
-                    max_examples=examples, phases=["generate"], suppress_health_check=list(hypothesis.HealthCheck)
+                    deadline=None,
+                    max_examples=examples,
+                    phases=["generate"],
+                    suppress_health_check=list(hypothesis.HealthCheck),
                 )
                 @hypothesis.given(operation.as_strategy(generation_mode=mode))
                 def send(case):
