@@ -90,7 +90,7 @@ async def show_manifest(ticket: str, service: TheService) -> HTMLResponse:
     summary="Take GitHub's answer to a new App",
 )
 async def finish_github_app(
-    code: Annotated[str, Query(pattern=r"^[\w-]{1,200}$")], state: str, service: TheService
+    code: Annotated[str, Query(pattern=r"^[A-Za-z0-9_-]{1,200}$")], state: str, service: TheService
 ) -> RedirectResponse:
     return RedirectResponse(await service.intake.manifests.finish(code, state), 303, _PRIVATE)
 

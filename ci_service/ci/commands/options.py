@@ -12,7 +12,7 @@ from ci_service.sandboxes.backend import WORKSPACE, Limits
 from ci_service.settings import LABEL, MIB, Settings
 from dynwf import CommandResult, Image, Service
 
-_WORD = r"^\w[\w.+-]{0,99}$"
+_WORD = r"^[A-Za-z0-9_][A-Za-z0-9_.+-]{0,99}$"  # With `\w`, it takes 35 ms to compile.
 
 
 class Options(BaseModel):
