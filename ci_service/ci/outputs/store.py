@@ -66,7 +66,7 @@ class ArtifactStore:
     async def bring(self, run_id: str, rows: Sequence[sa.Row[Any]]) -> Path:
         """The run's folder, with the bytes of these artifacts in it."""
         folder = self.folder(run_id)
-        await self._copies.fetch(None, batches_of(rows))
+        await self._copies.fetch(None, await in_thread(lambda: batches_of(rows)))
         if gone := await in_thread(lambda: [row for row in rows if row.blob and not (folder / row.blob).exists()]):
             raise NotFound(f"the bytes of {gone[0].path!r} are gone from the data folder")
         return folder
