@@ -18,7 +18,7 @@ from ci_service.workspaces.git.pointers import OBJECT_TIME, Pointer, is_tracked,
 from ci_service.workspaces.layers.overlay import status_of
 
 _FILE_LIMIT = 1_000_000
-_KEPT_OPEN = 8
+_KEPT_OPEN, _MOVES_WHILE_OPEN = 8, 50
 _PATHS_AT_ONCE = 500  # libgit2 compares each file with each path that it is given.
 _OLDEST_ZIP_TIME = 315_619_200
 _POINTER_SIZES = range(110, 150)
@@ -107,6 +107,7 @@ class RecentRepos:
 
     def __init__(self) -> None:
         self._repos: dict[Path, pygit2.Repository] = {}
+        self._moves: dict[Path, int] = {}
 
     def take(self, root: Path) -> pygit2.Repository | None:
         if (repo := self._repos.pop(root, None)) is not None:
@@ -115,15 +116,20 @@ class RecentRepos:
 
     def clear(self) -> None:
         self._repos.clear()
+        self._moves.clear()
 
     def keep(self, root: Path, repo: pygit2.Repository) -> None:
         repo.set_odb(pygit2.Odb())  # libgit2 never closes a pack that it has read, even once it has been deleted.
         self._repos[root] = repo
+        self._moves[root] = moves = self._moves.get(root, 0) + 1
+        if moves >= _MOVES_WHILE_OPEN:  # libgit2 remembers every commit and tree that it has read.
+            self.forget(root)
         for oldest in list(self._repos)[:-_KEPT_OPEN]:
             self.forget(oldest)
 
     def forget(self, root: Path) -> None:
         self._repos.pop(root, None)
+        self._moves.pop(root, None)
 
 
 @dataclass
