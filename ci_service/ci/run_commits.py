@@ -15,6 +15,7 @@ from ci_service.errors import Refusal, StoreDown
 from ci_service.threads import in_thread
 from ci_service.workspaces.commits.checkout import Checkout
 from ci_service.workspaces.commits.forks import Fork
+from ci_service.workspaces.git.history import History
 from ci_service.workspaces.git.mirror import Commit, open_repository
 from ci_service.workspaces.git.origin import Origin
 from ci_service.workspaces.git.programs import git
@@ -96,7 +97,7 @@ class RunCommits:
 def write_bundle(mirror: Path, default_ref: str, sha: str, folder: Path) -> None:
     repo = open_repository(mirror)
     default = repo.references.get(default_ref)
-    shared = (default and repo.merge_base(sha, default.target)) or sha
+    shared = (default and History(mirror).merge_base(sha, str(default.target))) or sha
     base = repo[shared].peel(pygit2.Commit)
     for _ in range(_SHARED_COMMITS):
         base = base.parents[0] if base.parents else base

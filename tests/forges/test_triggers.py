@@ -171,6 +171,13 @@ def test_changed_counts_from_the_merge_base_and_holds_across_a_wake(service):
     assert project.pull_request().parked().send("go").output() == [True, False]
 
 
+def test_everything_has_changed_in_a_pull_request_with_a_history_of_its_own(service):
+    project = service.project("return change.changed('untouched')")
+    project.git("checkout", "--orphan", "feature")
+    project.commit(message="A new start")
+    assert project.pull_request().output() is True
+
+
 @given(
     st.lists(st.text("ab", min_size=1, max_size=2), min_size=1, max_size=4),
     st.lists(st.sampled_from(["a", "b*", "*", "**", "?b", "[ab]", "{a,b/{a,bb}}"]), max_size=4),

@@ -2,12 +2,15 @@
 
 from functools import cached_property
 from pathlib import Path
+from subprocess import CalledProcessError
 from typing import NamedTuple
 
 import pygit2
 
 from ci_service.workspaces.git.mirror import open_repository
 from ci_service.workspaces.git.programs import git
+
+_UNRELATED = 1
 
 
 class Logged(NamedTuple):
@@ -32,9 +35,15 @@ class History:
         return repo is not None and sha != ancestor and repo.ahead_behind(sha, ancestor)[1] == 0
 
     def merge_base(self, one: str, other: str) -> str | None:
-        repo = self._with(one, other)
-        base = None if repo is None else repo.merge_base(one, other)
-        return str(base) if base else None
+        """By git, since pygit2 would hold the GIL for the whole walk."""
+        if self._with(one, other) is None:
+            return None
+        try:
+            return git(self._mirror, "merge-base", one, other).strip()
+        except CalledProcessError as error:
+            if error.returncode == _UNRELATED:
+                return None
+            raise
 
     def between(self, old: str, new: str, limit: int) -> list[Logged] | None:
         """What `new` has and `old` has not, newest first. None if either is missing."""
