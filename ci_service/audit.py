@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-from ci_service.database import BIG_ID, Transaction, tables_of
+from ci_service.database import BIG_ID, Model, Transaction, tables_of
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class Actor:
     """Other names that mean this actor in a list of approvers, in lower case."""
 
 
-class AuditRow(SQLModel, table=True):
+class AuditRow(Model, table=True):
     __tablename__ = "audit"
     __table_args__ = (
         sa.Index("audit_by_repo", "repo_id", "id"),

@@ -1,13 +1,13 @@
 """Tokens and sessions. Only a hash of either is stored."""
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from ci_service.ci.secrets.vault import sealed
-from ci_service.database import tables_of
+from ci_service.database import Model, tables_of
 
 
-class TokenRow(SQLModel, table=True):
+class TokenRow(Model, table=True):
     __tablename__ = "tokens"
     __table_args__ = ({"sqlite_autoincrement": True},)
 
@@ -22,14 +22,14 @@ class TokenRow(SQLModel, table=True):
     expires_at: float | None
 
 
-class TokenRepoRow(SQLModel, table=True):
+class TokenRepoRow(Model, table=True):
     __tablename__ = "token_repos"
 
     token_id: int = Field(primary_key=True, foreign_key="tokens.id", ondelete="CASCADE")
     repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")
 
 
-class TokenNameRow(SQLModel, table=True):
+class TokenNameRow(Model, table=True):
     """Every name that a token has had, since a list of approvers may still hold it."""
 
     __tablename__ = "token_names"
@@ -37,7 +37,7 @@ class TokenNameRow(SQLModel, table=True):
     folded_name: str = Field(primary_key=True)
 
 
-class SessionRow(SQLModel, table=True):
+class SessionRow(Model, table=True):
     """Opened with a stored token, with the admin token, or by a person."""
 
     __tablename__ = "sessions"

@@ -3,12 +3,12 @@
 from typing import Any
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-from ci_service.database import tables_of
+from ci_service.database import Model, tables_of
 
 
-class BuildRow(SQLModel, table=True):
+class BuildRow(Model, table=True):
     """What a CI run is for. Only the service writes it, so every rule of trust reads it and not the params."""
 
     __tablename__ = "builds"

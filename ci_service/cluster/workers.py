@@ -4,13 +4,13 @@ from collections.abc import Collection
 from typing import Any
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-from ci_service.database import Transaction, tables_of
+from ci_service.database import Model, Transaction, tables_of
 from ci_service.engine.wake import ANYWHERE
 
 
-class WorkerRow(SQLModel, table=True):
+class WorkerRow(Model, table=True):
     __tablename__ = "workers"
 
     id: str = Field(primary_key=True)
@@ -23,7 +23,7 @@ class WorkerRow(SQLModel, table=True):
     fresh_until: float
 
 
-class ReservationRow(SQLModel, table=True):
+class ReservationRow(Model, table=True):
     """It outlives its repo, or deleting that would open the label's machines to every other."""
 
     __tablename__ = "reservations"

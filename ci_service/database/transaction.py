@@ -6,19 +6,11 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import sqlalchemy as sa
-from sqlmodel import SQLModel
 
 if TYPE_CHECKING:
     from ci_service.database.pipeline import Pipeline
 
 T = TypeVar("T")
-
-BIG_ID: Any = sa.BigInteger().with_variant(sa.Integer(), "sqlite")
-"""SQLite counts up only a key that is declared `INTEGER`, which has 64 bits there."""
-
-
-def tables_of(*models: type[SQLModel]) -> list[sa.Table]:
-    return [SQLModel.metadata.tables[str(model.__tablename__)] for model in models]
 
 
 class _Compiled:

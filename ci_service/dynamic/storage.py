@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import sqlalchemy as sa
 from pydantic import Field, StrictFloat, StrictInt
 from sqlmodel import Field as Column
-from sqlmodel import SQLModel
 
-from ci_service.database import Transaction, tables_of
+from ci_service.database import Model, Transaction, tables_of
 from ci_service.engine.bindings import Caller, exposed
 from ci_service.engine.json_values import dump, dump_aside, load
 from ci_service.errors import Invalid, TooLarge
@@ -22,7 +21,7 @@ _PAGE = 1000
 _ENTRY_BYTES = 100
 
 
-class StorageRow(SQLModel, table=True):
+class StorageRow(Model, table=True):
     __tablename__ = "storage"
 
     scope: str = Column(primary_key=True)
@@ -32,7 +31,7 @@ class StorageRow(SQLModel, table=True):
     value: str
 
 
-class SpaceRow(SQLModel, table=True):
+class SpaceRow(Model, table=True):
     __tablename__ = "storage_spaces"
 
     scope: str = Column(primary_key=True)

@@ -4,9 +4,9 @@ from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-from ci_service.database import BIG_ID, tables_of
+from ci_service.database import BIG_ID, Model, tables_of
 
 
 class Status(StrEnum):
@@ -41,7 +41,7 @@ def _where_set(name: str, *columns: str, unique: bool = False) -> sa.Index:
     return sa.Index(name, *columns, unique=unique, sqlite_where=condition, postgresql_where=condition)
 
 
-class RunRow(SQLModel, table=True):
+class RunRow(Model, table=True):
     __tablename__ = "runs"
     __table_args__ = (
         sa.Index("runs_by_status", "status", "id"),
@@ -78,7 +78,7 @@ class RunRow(SQLModel, table=True):
     params: str
 
 
-class StepRow(SQLModel, table=True):
+class StepRow(Model, table=True):
     __tablename__ = "steps"
 
     run_id: str = Field(primary_key=True, foreign_key="runs.id", ondelete="CASCADE")
@@ -112,7 +112,7 @@ class StepRow(SQLModel, table=True):
     beside: int | None = Field(description="In place of a long `after`: an earlier step that has the same.")
 
 
-class EventRow(SQLModel, table=True):
+class EventRow(Model, table=True):
     __tablename__ = "events"
     __table_args__ = (sa.Index("events_by_step", "run_id", "step", "type", "id"),)
 
@@ -126,7 +126,7 @@ class EventRow(SQLModel, table=True):
     payload: str
 
 
-class LogRow(SQLModel, table=True):
+class LogRow(Model, table=True):
     """All that happens in a run, in order."""
 
     __tablename__ = "logs"
@@ -139,7 +139,7 @@ class LogRow(SQLModel, table=True):
     data: bytes
 
 
-class LockRow(SQLModel, table=True):
+class LockRow(Model, table=True):
     """A step's place in the queue for a concurrency key, or a run's in that for an environment."""
 
     __tablename__ = "locks"

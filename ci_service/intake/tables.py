@@ -1,13 +1,13 @@
 """What is stored about deliveries, the GitHub App and its buttons."""
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from ci_service.ci.secrets.vault import sealed
-from ci_service.database import BIG_ID, tables_of
+from ci_service.database import BIG_ID, Model, tables_of
 
 
-class DeliveryRow(SQLModel, table=True):
+class DeliveryRow(Model, table=True):
     __tablename__ = "deliveries"
     __table_args__ = (sa.Index("deliveries_by_repo", "repo_id", "id"),)
 
@@ -23,7 +23,7 @@ class DeliveryRow(SQLModel, table=True):
     reason: str | None
 
 
-class CatchUpRow(SQLModel, table=True):
+class CatchUpRow(Model, table=True):
     __tablename__ = "catch_ups"
 
     hook: str = Field(primary_key=True)
@@ -31,7 +31,7 @@ class CatchUpRow(SQLModel, table=True):
     done_until: float = Field(description="By the forge's clock.")
 
 
-class AppRow(SQLModel, table=True):
+class AppRow(Model, table=True):
     """There is at most one."""
 
     __tablename__ = "github_app"
@@ -47,7 +47,7 @@ class AppRow(SQLModel, table=True):
     client_secret: bytes | None = sealed("app client_secret {id}")
 
 
-class AppSetupRow(SQLModel, table=True):
+class AppSetupRow(Model, table=True):
     """An App that is being created."""
 
     __tablename__ = "github_app_setups"
@@ -60,7 +60,7 @@ class AppSetupRow(SQLModel, table=True):
     expires_at: float
 
 
-class InstallationRow(SQLModel, table=True):
+class InstallationRow(Model, table=True):
     __tablename__ = "installations"
 
     id: int = Field(primary_key=True, sa_type=sa.BigInteger)
@@ -70,7 +70,7 @@ class InstallationRow(SQLModel, table=True):
     changed_at: float
 
 
-class PressRow(SQLModel, table=True):
+class PressRow(Model, table=True):
     """A press of a button, for one run."""
 
     __tablename__ = "presses"

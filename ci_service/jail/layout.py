@@ -22,7 +22,7 @@ class Layout:
         """Each at its own place, read-only. A link brings its target along."""
         wanted = {form for path in paths if path.exists() for form in (path, path.resolve())}
         for path in sorted(wanted):
-            if any(path.is_relative_to(shown) for shown in (*self.binds, *self.links)):
+            if any(above in self.binds or above in self.links for above in map(str, (path, *path.parents))):
                 continue
             if path.is_symlink():
                 self.links[str(path)] = str(path.resolve())

@@ -94,10 +94,15 @@ async def open_ci(
         workspaces = Workspaces(work, settings.sandbox_uid, await stack.enter_async_context(open_copies(engine)))
         stack.push_async_callback(workspaces.close)
         engine.runs.on_files_unneeded(workspaces.forget_run)
-        sandbox = Bubblewrap(settings, work)
-        stack.push_async_callback(sandbox.close)
-        warming = sandbox.warm_up() if settings.worker else asyncio.sleep(0)
-        vault, _ = await asyncio.gather(unlock_vault(settings, database, engine.clock), warming)
+
+        async def open_sandbox() -> Bubblewrap:
+            sandbox = Bubblewrap(settings, work)
+            stack.push_async_callback(sandbox.close)
+            if settings.worker:
+                await sandbox.warm_up()
+            return sandbox
+
+        vault, sandbox = await asyncio.gather(unlock_vault(settings, database, engine.clock), open_sandbox())
         if with_trial and settings.worker:
             await try_command(sandbox, work, workspaces.owner)
 

@@ -15,8 +15,8 @@ from ci_service.intake.parts import Intake
 from ci_service.operations.leftovers import remove_leftovers
 from ci_service.operations.metrics import Metrics
 from ci_service.operations.monitor import Monitor
+from ci_service.service.admin_token import AdminToken
 from ci_service.service.ci_parts import CiParts, open_ci
-from ci_service.service.keys import AdminToken
 from ci_service.service.trial import try_command
 from ci_service.settings import Settings
 from ci_service.tenants.hosting import Hosting

@@ -1,11 +1,11 @@
 """What is stored for a tenant. An idle one is these rows and nothing else."""
 
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-from ci_service.database import tables_of
+from ci_service.database import Model, tables_of
 
 
-class TenantRow(SQLModel, table=True):
+class TenantRow(Model, table=True):
     __tablename__ = "tenants"
 
     id: str = Field(primary_key=True)
@@ -14,7 +14,7 @@ class TenantRow(SQLModel, table=True):
     fetch_log: str = Field(description="The end of what its `fetch` has printed.")
 
 
-class SourceRow(SQLModel, table=True):
+class SourceRow(Model, table=True):
     """Earlier sources stay, for the runs that started on them."""
 
     __tablename__ = "sources"

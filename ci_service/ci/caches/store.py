@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from ci_service.ci.builds import BuildRecord
-from ci_service.database import Transaction, tables_of
+from ci_service.database import Model, Transaction, tables_of
 from ci_service.engine.attempt import Attempt
 from ci_service.engine.core import Engine
 from ci_service.engine.tables import runs
@@ -22,7 +22,7 @@ from ci_service.workspaces.disk import all_paths, flush
 from ci_service.workspaces.store import Workspaces
 
 
-class EntryRow(SQLModel, table=True):
+class EntryRow(Model, table=True):
     __tablename__ = "cache_entries"
     __table_args__ = (
         sa.Index("cache_entries_by_key", "repo_id", "key", "ref", "created_at"),
@@ -41,7 +41,7 @@ class EntryRow(SQLModel, table=True):
     details: str
 
 
-class UseRow(SQLModel, table=True):
+class UseRow(Model, table=True):
     """A run whose layers lead to an entry."""
 
     __tablename__ = "cache_uses"

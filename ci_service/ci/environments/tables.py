@@ -4,9 +4,9 @@ from enum import StrEnum
 from typing import Any
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-from ci_service.database import tables_of
+from ci_service.database import Model, tables_of
 
 
 class State(StrEnum):
@@ -22,7 +22,7 @@ class State(StrEnum):
     ROLLED_BACK = "rolled_back"
 
 
-class EnvironmentRow(SQLModel, table=True):
+class EnvironmentRow(Model, table=True):
     __tablename__ = "environments"
 
     repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")
@@ -34,7 +34,7 @@ class EnvironmentRow(SQLModel, table=True):
     updated_at: float
 
 
-class DeploymentRow(SQLModel, table=True):
+class DeploymentRow(Model, table=True):
     """One run's way into one environment. It outlives the run."""
 
     __tablename__ = "deployments"

@@ -1,13 +1,13 @@
 """What is stored about image registries."""
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from ci_service.ci.secrets.vault import sealed
-from ci_service.database import tables_of
+from ci_service.database import Model, tables_of
 
 
-class RegistryRow(SQLModel, table=True):
+class RegistryRow(Model, table=True):
     __tablename__ = "registries"
 
     repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")
@@ -18,7 +18,7 @@ class RegistryRow(SQLModel, table=True):
     password: bytes = sealed("registry {repo_id} {host}")
 
 
-class PrivateImageRow(SQLModel, table=True):
+class PrivateImageRow(Model, table=True):
     """A name that the engine holds thanks to some repo's credentials. Each run asks the registry for it again."""
 
     __tablename__ = "private_images"
@@ -27,7 +27,7 @@ class PrivateImageRow(SQLModel, table=True):
     version: str = Field(primary_key=True)
 
 
-class ImageSourceRow(SQLModel, table=True):
+class ImageSourceRow(Model, table=True):
     """A registry that is known to have an image, and not just its id."""
 
     __tablename__ = "image_sources"

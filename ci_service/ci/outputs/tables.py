@@ -3,9 +3,9 @@
 from enum import StrEnum
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-from ci_service.database import BIG_ID, tables_of
+from ci_service.database import BIG_ID, Model, tables_of
 
 
 class Kind(StrEnum):
@@ -25,7 +25,7 @@ class Verdict(StrEnum):
 HAS_FAILED = sa.text("(test_results.rerun OR test_results.status IN ('failed', 'errored'))")
 
 
-class _OfAttempt(SQLModel):
+class _OfAttempt(Model):
     id: int | None = Field(default=None, primary_key=True, sa_type=BIG_ID)
     run_id: str = Field(foreign_key="runs.id", ondelete="CASCADE")
     step: int
@@ -63,7 +63,7 @@ class TestReportRow(_OfAttempt, table=True):
     complete: bool = Field(description="False until all its results are stored.")
 
 
-class TestResultRow(SQLModel, table=True):
+class TestResultRow(Model, table=True):
     __tablename__ = "test_results"
     __table_args__ = (
         sa.Index("test_results_by_identity", "identity", "status"),

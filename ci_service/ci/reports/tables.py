@@ -3,13 +3,13 @@
 from typing import Any
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from ci_service.ci.secrets.vault import sealed
-from ci_service.database import tables_of
+from ci_service.database import Model, tables_of
 
 
-class LetterRow(SQLModel, table=True):
+class LetterRow(Model, table=True):
     """One thing that the outside should show. It outlives its run and its repo, so that a last word still leaves."""
 
     __tablename__ = "outbox"
@@ -28,7 +28,7 @@ class LetterRow(SQLModel, table=True):
     refusals: int
 
 
-class NotificationRow(SQLModel, table=True):
+class NotificationRow(Model, table=True):
     __tablename__ = "notifications"
 
     name: str = Field(primary_key=True)
@@ -40,7 +40,7 @@ class NotificationRow(SQLModel, table=True):
     secret: bytes = sealed("notification secret {name}")
 
 
-class TokenRuleRow(SQLModel, table=True):
+class TokenRuleRow(Model, table=True):
     """What `github_token=` may ask for, beyond reading."""
 
     __tablename__ = "github_token_rules"

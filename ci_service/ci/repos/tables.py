@@ -1,13 +1,13 @@
 """What is stored about a repo itself."""
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from ci_service.ci.secrets.vault import sealed
-from ci_service.database import tables_of
+from ci_service.database import Model, tables_of
 
 
-class RepoRow(SQLModel, table=True):
+class RepoRow(Model, table=True):
     __tablename__ = "repos"
     # An id names folders on disk, so it is never given out twice.
     __table_args__ = ({"sqlite_autoincrement": True},)

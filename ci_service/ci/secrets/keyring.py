@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 import sqlalchemy as sa
-from sqlmodel import SQLModel
 
 from ci_service.audit import record
 from ci_service.ci.secrets.tables import SIGNING_KEY, keyring
 from ci_service.ci.secrets.vault import Cipher, Vault
 from ci_service.clock import Clock
-from ci_service.database import Database, Transaction
+from ci_service.database import Database, Model, Transaction
 from ci_service.errors import SetupError
 
 
@@ -48,7 +47,7 @@ def opens(cipher: Cipher, value: bytes) -> bool:
 
 def _reseal_all(tx: Transaction, old: Cipher, new: Cipher) -> int:
     count = 0
-    for column in (column for table in SQLModel.metadata.tables.values() for column in table.c):
+    for column in (column for table in Model.metadata.tables.values() for column in table.c):
         if "sealed" not in column.info:
             continue
         table = column.table

@@ -1,16 +1,16 @@
 """Secrets, what each run was given of them, and the row that proves the key."""
 
 import sqlalchemy as sa
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
 from ci_service.ci.secrets.vault import sealed
-from ci_service.database import BIG_ID, tables_of
+from ci_service.database import BIG_ID, Model, tables_of
 
 SIGNING_KEY = "fingerprints"
 """The place that it is sealed for."""
 
 
-class SecretRow(SQLModel, table=True):
+class SecretRow(Model, table=True):
     __tablename__ = "secrets"
 
     repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")
@@ -21,7 +21,7 @@ class SecretRow(SQLModel, table=True):
     value: bytes = sealed("secret {repo_id} {name}")
 
 
-class GivenSecretRow(SQLModel, table=True):
+class GivenSecretRow(Model, table=True):
     """A value that a run's command was given. It stays masked in that run after the secret is replaced."""
 
     __tablename__ = "given_secrets"
@@ -33,7 +33,7 @@ class GivenSecretRow(SQLModel, table=True):
     value: bytes = sealed("secret {repo_id} {name}")
 
 
-class KeyringRow(SQLModel, table=True):
+class KeyringRow(Model, table=True):
     """One row. Whether it opens tells whether the key is right."""
 
     __tablename__ = "keyring"

@@ -1,11 +1,11 @@
 """What is stored about the store."""
 
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-from ci_service.database import tables_of
+from ci_service.database import Model, tables_of
 
 
-class StoreOwnerRow(SQLModel, table=True):
+class StoreOwnerRow(Model, table=True):
     """One row. The store holds the same token, so that no other database's sweep empties it."""
 
     __tablename__ = "store_owner"

@@ -1,11 +1,11 @@
 """What decides whether and when a commit runs."""
 
-from sqlmodel import Field, SQLModel
+from sqlmodel import Field
 
-from ci_service.database import tables_of
+from ci_service.database import Model, tables_of
 
 
-class HoldRow(SQLModel, table=True):
+class HoldRow(Model, table=True):
     """A fork's run, before a maintainer."""
 
     __tablename__ = "holds"
@@ -16,7 +16,7 @@ class HoldRow(SQLModel, table=True):
     words: str | None
 
 
-class PullRow(SQLModel, table=True):
+class PullRow(Model, table=True):
     """A pull request from one of the repo's own branches."""
 
     __tablename__ = "pulls"
@@ -27,7 +27,7 @@ class PullRow(SQLModel, table=True):
     happened_at: float | None
 
 
-class ScheduleRow(SQLModel, table=True):
+class ScheduleRow(Model, table=True):
     __tablename__ = "schedules"
 
     repo_id: int = Field(primary_key=True, foreign_key="repos.id", ondelete="CASCADE")

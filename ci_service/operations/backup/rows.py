@@ -8,9 +8,8 @@ from typing import IO, Any
 
 import msgspec
 import sqlalchemy as sa
-from sqlmodel import SQLModel
 
-from ci_service.database import Transaction
+from ci_service.database import Model, Transaction
 
 # These belong to the place, not to the data. With a new owner, a restored service cannot sweep the old one's store.
 _LEFT_OUT = {"workers", "store_owner"}
@@ -20,7 +19,7 @@ _SQLITE_SEQUENCES = sa.table("sqlite_sequence", sa.column("name"), sa.column("se
 
 def copied_tables() -> list[sa.Table]:
     """Each comes after those that it refers to."""
-    return [table for table in SQLModel.metadata.sorted_tables if table.name not in _LEFT_OUT]
+    return [table for table in Model.metadata.sorted_tables if table.name not in _LEFT_OUT]
 
 
 def lift_time_limits(tx: Transaction) -> None:
