@@ -25,7 +25,7 @@ _SETTINGS = {
 }
 # How far each may rise. Pools come and go, and the audit log and the repos' history are kept for good.
 _ALLOWED = {
-    "The service's resident MiB": 4,
+    "The service's heap, MiB": 4,
     "Its descendants' resident MiB": 30,
     "Processes": 3,
     "Threads": 6,
@@ -69,7 +69,7 @@ def soak(bench: Bench) -> list[Row]:
 
 
 def _sample(pid: int, db: Path, host_overlays: set[str]) -> list[float]:
-    held, own = footprint(pid, host_overlays=host_overlays), psutil.Process(pid).memory_info().rss
+    held, own = footprint(pid, host_overlays=host_overlays), psutil.Process(pid).memory_info()
     sizes = {}
     for folder, folders, files in os.walk(db.parent):
         for path in (Path(folder, name) for name in folders + files):
@@ -78,7 +78,8 @@ def _sample(pid: int, db: Path, host_overlays: set[str]) -> list[float]:
     in_database = sum(size for path, size in sizes.items() if path.name.startswith(db.name))
     in_mirrors = sum(size for path, size in sizes.items() if "mirror" in path.parts)
     return [
-        *(own / _MIB, (held.resident_bytes - own) / _MIB),
+        (own.rss - own.shared) / _MIB,  # The kernel may drop the pages of files, which would hide a leak.
+        (held.resident_bytes - own.rss) / _MIB,
         *(held.descendants, held.threads, held.descriptors, held.overlays),
         *(in_database, in_mirrors, sum(sizes.values()) - in_database - in_mirrors, len(sizes)),
     ]
