@@ -6,9 +6,10 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any
 
-from cachetools import LRUCache
+from cachetools import TTLCache
 from msgspec import Raw
 
+from ci_service.clock import Clock
 from ci_service.dynamic import requests
 from ci_service.dynamic.isolate import Isolate
 from ci_service.dynamic.isolates import Isolates
@@ -17,7 +18,7 @@ from ci_service.engine.json_values import dump, load
 from ci_service.engine.stretch import Stretch
 from dynwf import Request, Response, WorkflowEvent
 
-_CACHE_BYTES = 32 * 1024 * 1024
+_CACHE_BYTES, _CACHE_SECONDS = 32 * 1024 * 1024, 300
 _ENTRY_BYTES = 1024
 
 
@@ -82,17 +83,17 @@ class LoadedCode:
 
 
 class Loader:
-    def __init__(self, isolates: Isolates) -> None:
+    def __init__(self, isolates: Isolates, clock: Clock) -> None:
         self._isolates = isolates
-        self._cache: LRUCache[str, LoadedCode] = LRUCache(_CACHE_BYTES, _weight)
+        self._cache: TTLCache[str, LoadedCode] = TTLCache(_CACHE_BYTES, _CACHE_SECONDS, clock.now, _weight)
 
     async def get(self, id: str, load_code: Callable[[], Awaitable[Code]]) -> LoadedCode:
         """One id must always mean the same code: `load_code` is called only if it is not cached."""
-        if id not in self._cache:
+        if (loaded := self._cache.get(id)) is None:
             code = await load_code()
             message = {"root": code.root, "main": code.main, "files": Raw(dump(dict(code.files), "the source"))}
-            self._cache[id] = LoadedCode(self._isolates, message)
-        return self._cache[id]
+            loaded = self._cache[id] = LoadedCode(self._isolates, message)
+        return loaded
 
 
 def _weight(loaded: LoadedCode) -> int:

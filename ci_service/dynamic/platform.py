@@ -109,8 +109,8 @@ async def open_platform(
             await database.write(migrations.upgrade)
         except (sa.exc.OperationalError, sa.exc.ProgrammingError) as error:
             raise SetupError(f"cannot use the database: {error.orig}") from None
-        node = _node(settings)
-        yield Platform(Engine(database, node, clock or Clock(), settings), node, Loader(isolates), starting)
+        node, clock = _node(settings), clock or Clock()
+        yield Platform(Engine(database, node, clock, settings), node, Loader(isolates, clock), starting)
 
 
 def _node(settings: Settings) -> Node:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Literal
 
 import sqlalchemy as sa
-from cachetools import LRUCache
+from cachetools import TTLCache
 
 from ci_service.database import Database, Transaction
 from ci_service.engine.tables import Entry, logs
@@ -19,7 +19,7 @@ Part = int | Literal["workflow", "all"]
 
 LINE_BYTES = 4096
 _CUT = " … (cut here; the raw log has the rest)"
-_REMEMBERED_CHUNKS, _SCAN_BYTES = 200_000, 512 * 1024
+_REMEMBERED_CHUNKS, _REMEMBERED_SECONDS, _SCAN_BYTES = 200_000, 300, 512 * 1024
 _ESCAPES = re.compile(rb"\x1b\[[0-9;:?]*[A-Za-z]")
 _CHUNKS = (
     sa.select(logs.c.id, logs.c.data)
@@ -51,7 +51,9 @@ class _Index:
 class LogLines:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._indexes: LRUCache[tuple[str, Part], _Index] = LRUCache(_REMEMBERED_CHUNKS, _weight)
+        self._indexes: TTLCache[tuple[str, Part], _Index] = TTLCache(
+            _REMEMBERED_CHUNKS, _REMEMBERED_SECONDS, getsizeof=_weight
+        )
 
     async def window(self, run_id: str, part: Part, start: int | None, limit: int) -> Window:
         """Without a `start`, or with one past the end, the last lines."""

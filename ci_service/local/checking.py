@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ci_service.ci.sources import CLASS, FOLDER, MAIN
 from ci_service.ci.triggers.declarations import Declarations
+from ci_service.clock import Clock
 from ci_service.dynamic import Code, Loader
 from ci_service.dynamic.isolates import Isolates
 from ci_service.engine.protocol import RunFailed
@@ -25,7 +26,7 @@ async def check_pipeline(path: Path) -> list[Mistake]:
 
     isolates = Isolates(settings)
     try:
-        runner = (await Loader(isolates).get("", load_code)).entrypoint(CLASS)
+        runner = (await Loader(isolates, Clock()).get("", load_code)).entrypoint(CLASS)
         Declarations.read(bytes(await runner.check(list(Declarations.model_fields))))
     except RunFailed as error:
         place = _PLACE.fullmatch(str(error))

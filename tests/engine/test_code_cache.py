@@ -1,0 +1,23 @@
+import uvloop
+
+from ci_service.dynamic import Code, open_platform
+from tests.support.clock import JumpingClock
+
+
+def test_code_is_loaded_once_and_let_go_after_five_minutes(folder):
+    clock, loads = JumpingClock(), []
+
+    async def load_code():
+        loads.append(clock.now())
+        return Code.from_source("")
+
+    async def loads_after(*pauses):
+        async with open_platform(folder, clock) as platform:
+            counts = []
+            for seconds in pauses:
+                clock.skip(seconds)
+                await platform.loader.get("one", load_code)
+                counts.append(len(loads))
+            return counts
+
+    assert uvloop.run(loads_after(0, 200, 200, 0)) == [1, 1, 2, 2]
